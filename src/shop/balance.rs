@@ -1,0 +1,64 @@
+//! Gift cards and store credit.
+
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use super::ledger::{Ledger, Ruling};
+use super::refusal::Refusal;
+use super::values::{BalanceId, Currency, Delta, MAX_MONEY, Money, OrderId};
+
+#[derive(Clone, Debug, PartialEq, Serialize, ToSchema)]
+pub struct Balance {
+    pub amount: i64,
+    pub currency: Currency,
+}
+
+/// One change to a balance. A balance is always the sum of its movements.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Movement {
+    pub balance: BalanceId,
+    pub delta: Money,
+    /// The order that spent or returned it. An adjustment has none.
+    pub order: Option<OrderId>,
+}
+
+#[derive(Clone, Debug, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+#[schema(example = json!({"delta": 5000, "currency": "USD"}))]
+pub struct BalanceAdjustment {
+    /// In minor units: positive deposits, negative withdraws.
+    pub delta: Delta,
+    pub currency: Currency,
+}
+
+/// What the balance holds, which must be in `currency`.
+pub fn amount(ledger: &Ledger, id: &BalanceId, currency: &Currency) -> Ruling<Option<Money>> {
+    match ledger.lock::<Balance>(id)? {
+        Some(balance) if balance.currency != *currency => {
+            Err(Refusal::CurrencyMismatch { currency: balance.currency.clone() }.into())
+        }
+        balance => Ok(balance.map(|balance| balance.amount)),
+    }
+}
+
+pub fn apply(ledger: &mut Ledger, movement: Movement, currency: &Currency) -> Ruling {
+    let before = amount(ledger, &movement.balance, currency)?.unwrap_or(0);
+    let amount = before + movement.delta;
+    if amount < 0 {
+        return Err(Refusal::InsufficientBalance { amount: before }.into());
+    }
+    // What an order returns is always taken back.
+    if amount > MAX_MONEY && movement.order.is_none() {
+        return Err(Refusal::limit("a balance", MAX_MONEY).into());
+    }
+    ledger.put(&movement.balance, Balance { amount, currency: currency.clone() });
+    if movement.delta != 0 {
+        ledger.movements.push(movement);
+    }
+    Ok(())
+}
+
+pub fn adjust(ledger: &mut Ledger, id: &BalanceId, adjustment: &BalanceAdjustment) -> Ruling {
+    let movement = Movement { balance: id.clone(), delta: adjustment.delta.get(), order: None };
+    apply(ledger, movement, &adjustment.currency)
+}

@@ -1,0 +1,184 @@
+//! Turns a cart, or a list of items, into a pending order.
+
+use std::sync::Arc;
+
+use serde::Deserialize;
+use utoipa::ToSchema;
+
+use super::balance;
+use super::cart::Cart;
+use super::catalog::Product;
+use super::discount;
+use super::edit::{self, Item};
+use super::ledger::{Access, Ledger, Need, Ruling};
+use super::order::{self, Order, OrderLine, Status, Terms};
+use super::pricing::{PricedCart, Tags};
+use super::record::Entity;
+use super::refusal::Refusal;
+use super::stock::Stock;
+use super::values::{
+    Amount, Attributes, BalanceId, CartId, Code, Currency, CustomerId, HoldSeconds, MAX_MONEY,
+    Name, OrderId, Token,
+};
+
+#[derive(Clone, Debug, Default, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+#[schema(example = json!({"customer": "u42", "tax": 200, "shipping": 495}))]
+pub struct Checkout {
+    /// Whose limits the order counts against. For a cart, the cart's id if left out.
+    pub customer: Option<CustomerId>,
+    pub tax: Option<Amount>,
+    pub shipping: Option<Amount>,
+    /// A balance to spend, as far as it reaches.
+    pub balance: Option<BalanceId>,
+    /// 900 if left out.
+    pub hold_seconds: Option<HoldSeconds>,
+}
+
+/// The items of an order that has no cart.
+#[derive(Clone, Debug)]
+pub struct Basket {
+    pub items: Vec<Item>,
+    pub discount_code: Option<Code>,
+    pub currency: Option<Currency>,
+    pub attributes: Attributes,
+}
+
+impl Basket {
+    pub fn needs(&self) -> impl Iterator<Item = Need> {
+        self.items.iter().flat_map(|item| {
+            [(Stock::key(&item.sku), Access::Locked), (Product::key(&item.sku), Access::Fresh)]
+        })
+    }
+}
+
+pub struct Placed {
+    pub id: OrderId,
+    /// Not so when the same checkout already had a pending order.
+    pub is_new: bool,
+}
+
+pub fn check_out(
+    ledger: &mut Ledger,
+    id: &CartId,
+    checkout: &Checkout,
+    if_match: Option<&Tags>,
+    receipt: Option<&Token>,
+) -> Ruling<Placed> {
+    let cart = Cart::get(ledger, id, Access::Locked)?;
+    let stock = cart.skus().map(Stock::key).chain(cart.last_order.as_ref().map(Order::key));
+    let products = cart.skus().map(|sku| (Product::key(sku), Access::Fresh));
+    ledger.require(stock.map(|key| (key, Access::Locked)).chain(products))?;
+    if let Some(tags) = if_match {
+        tags.check(ledger, id, Access::Fresh)?;
+    }
+    let priced = PricedCart::get(ledger, id, Access::Fresh)?;
+    // Only a matching tag shows that the shopper has seen the price without the code.
+    if let (Err(reason), Some(code)) = (priced.reduction(0), &cart.discount_code)
+        && if_match.is_none_or(Tags::is_wildcard)
+    {
+        return Err(Refusal::DiscountUnavailable { discount_code: code.clone(), reason }.into());
+    }
+    let mut terms = terms(&priced, checkout)?;
+    terms.customer.get_or_insert_with(|| CustomerId::stored(&**id));
+
+    if let Some((pending_id, pending)) = Order::pending_for(ledger, &cart, Access::Locked)? {
+        if pending.expires_at <= ledger.now {
+            order::expire(ledger, &pending_id)?;
+        } else if pending.terms == terms {
+            return Ok(Placed { id: pending_id, is_new: false });
+        } else {
+            order::cancel(ledger, &pending_id)?;
+        }
+    }
+    let placed = place(ledger, terms, Some((id.clone(), cart.version)), checkout, receipt)?;
+    // The shopper sees no change, so the version stays. The cart is in use, so it is not idle.
+    let last_order = Some(placed.id.clone());
+    ledger.put(id, Cart { last_order, updated_at: ledger.now, ..Cart::clone(&cart) });
+    Ok(placed)
+}
+
+pub fn buy_now(
+    ledger: &mut Ledger,
+    basket: &Basket,
+    checkout: &Checkout,
+    receipt: Option<&Token>,
+) -> Ruling<Placed> {
+    ledger.require(basket.needs())?;
+    let mut cart = Cart::empty(basket.currency.as_ref().unwrap_or(&ledger.currency).clone());
+    for item in &basket.items {
+        edit::add(ledger, &mut cart, &item.sku, item.quantity, &item.attributes)?;
+    }
+    if let Some(code) = &basket.discount_code {
+        discount::check_valid(ledger, code, &cart.currency, Access::Fresh)?;
+    }
+    cart.discount_code = basket.discount_code.clone();
+    cart.attributes = basket.attributes.clone();
+    cart.check_attribute_bytes(0)?;
+    let priced = PricedCart::new(ledger, CartId::stored(""), Arc::new(cart), Access::Fresh)?;
+    place(ledger, terms(&priced, checkout)?, None, checkout, receipt)
+}
+
+/// Fixes the prices, if every line can be bought.
+fn terms(priced: &PricedCart, checkout: &Checkout) -> Result<Terms, Refusal> {
+    let cart = &priced.cart;
+    if cart.lines.is_empty() {
+        return Err(Refusal::CartEmpty);
+    }
+    priced.prices().try_for_each(|(_, price)| price.map(drop))?;
+    let lines = cart.lines.iter().zip(priced.view().items).map(|(line, item)| OrderLine {
+        sku: line.sku.clone(),
+        variant: line.variant.clone(),
+        name: Name::stored(item.name),
+        attributes: line.attributes.clone(),
+        quantity: line.quantity,
+        unit_price: item.unit_price,
+        discount: item.discount,
+    });
+    let terms = Terms {
+        customer: checkout.customer.clone(),
+        currency: cart.currency.clone(),
+        attributes: cart.attributes.clone(),
+        lines: lines.collect(),
+        discount_code: cart.discount_code.clone().filter(|_| priced.reduction(0).is_ok()),
+        tax: checkout.tax.map_or(0, Amount::get),
+        shipping: checkout.shipping.map_or(0, Amount::get),
+        balance: checkout.balance.clone(),
+    };
+    if priced.exceeds_max_total() || terms.total() > MAX_MONEY {
+        return Err(Refusal::total_too_large());
+    }
+    Ok(terms)
+}
+
+fn place(
+    ledger: &mut Ledger,
+    terms: Terms,
+    cart: Option<(CartId, i64)>,
+    checkout: &Checkout,
+    receipt: Option<&Token>,
+) -> Ruling<Placed> {
+    ledger.require(terms.locks())?;
+    let balance_used = match &terms.balance {
+        Some(id) => balance::amount(ledger, id, &terms.currency)?
+            .ok_or_else(|| Refusal::UnknownBalance { balance: id.clone() })?
+            .min(terms.total()),
+        None => 0,
+    };
+    let id = OrderId::new(ledger.now, rand::random());
+    let mut order = Order {
+        status: Status::Pending,
+        terms,
+        cart,
+        balance_used,
+        tracked: Vec::new(),
+        receipt: receipt.cloned(),
+        created_at: ledger.now,
+        expires_at: ledger.now.plus(order::hold(checkout.hold_seconds)),
+    };
+    // Announced first, so that the feed has the order before the stock that it depletes.
+    ledger.events.push(order.event(&id));
+    order.take(ledger, &id)?;
+    ledger.create(&id, order);
+    Ok(Placed { id, is_new: true })
+}

@@ -1,0 +1,90 @@
+//! Limits that span orders. They are counted from the orders themselves, so they cannot drift.
+
+use super::catalog::Product;
+use super::discount::{CodeUses, Discount};
+use super::ledger::{Access, Ledger, Ruling};
+use super::order::{Order, Terms, units_by_sku};
+use super::refusal::Refusal;
+use super::values::{Code, CustomerId, OrderId, Sku};
+
+/// A customer's row, whose lock lets their limits be checked one order at a time.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Customer;
+
+/// The lines of a customer's live orders.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Purchases(pub Vec<Purchase>);
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Purchase {
+    pub order: OrderId,
+    pub discount_code: Option<Code>,
+    pub sku: Sku,
+    pub quantity: i64,
+}
+
+/// Locks a customer and lists what they have bought, the orders of this batch included.
+fn purchases(ledger: &mut Ledger, customer: Option<&CustomerId>) -> Ruling<Vec<Purchase>> {
+    let id = customer.ok_or(Refusal::CustomerRequired)?;
+    if ledger.lock::<Customer>(id)?.is_none() {
+        // Only a row can be locked: of two batches that insert this one, one starts again.
+        ledger.put(id, Customer);
+    }
+    let stored = ledger.get::<Purchases>(id, Access::Fresh)?;
+    let mut purchases = stored.map(|stored| stored.0.clone()).unwrap_or_default();
+    let theirs =
+        ledger.all::<Order>().filter(|(_, order)| order.terms.customer.as_ref() == Some(id));
+    for (order_id, order) in theirs {
+        purchases.retain(|purchase| *purchase.order != *order_id);
+        let live_lines = order.terms.lines.iter().filter(|_| order.status.is_live());
+        purchases.extend(live_lines.map(|line| Purchase {
+            order: OrderId::stored(order_id),
+            discount_code: order.terms.discount_code.clone(),
+            sku: line.sku.clone(),
+            quantity: line.quantity,
+        }));
+    }
+    Ok(purchases)
+}
+
+pub fn check_purchase_limits(ledger: &mut Ledger, terms: &Terms) -> Ruling {
+    let units = units_by_sku(terms.lines.iter());
+    let products = ledger.get_each::<Product>(units.keys().copied(), Access::Fresh)?;
+    let limits = products.iter().map(|product| product.as_ref()?.limit_per_customer);
+    let limited: Vec<_> =
+        units.iter().zip(limits).filter_map(|(units, limit)| Some((units, limit?))).collect();
+    if limited.is_empty() {
+        return Ok(());
+    }
+    let purchases = purchases(ledger, terms.customer.as_ref())?;
+    for ((sku, units), limit) in limited {
+        let bought: i64 = purchases
+            .iter()
+            .filter(|bought| bought.sku == **sku)
+            .map(|bought| bought.quantity)
+            .sum();
+        if bought + units > limit {
+            return Err(Refusal::sku_limit("purchases by one customer", limit, sku).into());
+        }
+    }
+    Ok(())
+}
+
+pub fn use_code(ledger: &mut Ledger, code: &Code, customer: Option<&CustomerId>) -> Ruling {
+    let discount = ledger.get::<Discount>(code, Access::Fresh)?;
+    let uses = CodeUses::get(ledger, code, Access::Locked)?;
+    let mut used_up =
+        discount.as_ref().and_then(|discount| discount.max_uses).is_some_and(|max| uses >= max);
+    if let Some(max) = discount.and_then(|discount| discount.max_uses_per_customer) {
+        let mut theirs = purchases(ledger, customer)?;
+        theirs.retain(|purchase| purchase.discount_code.as_ref() == Some(code));
+        theirs.sort_unstable_by(|a, b| a.order.cmp(&b.order));
+        theirs.dedup_by(|a, b| a.order == b.order);
+        used_up |= theirs.len() as i64 >= max;
+    }
+    if used_up {
+        return Err(Refusal::DiscountUsedUp { discount_code: code.clone() }.into());
+    }
+    ledger.put(code, CodeUses(uses + 1));
+    Ok(())
+}

@@ -1,0 +1,162 @@
+//! Discount codes: what they take off, and how often they may be used.
+
+use std::collections::BTreeMap;
+
+use serde::Deserialize;
+use utoipa::ToSchema;
+
+use super::cart::Cart;
+use super::catalog::Catalog;
+use super::ledger::{Access, Ledger, Ruling};
+use super::order::Order;
+use super::refusal::Refusal;
+use super::values::{
+    Amount, Amounts, CartId, Code, Currency, Limit, Money, Percent, Time, amounts,
+};
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Discount {
+    /// If there is none, `amount_off` applies.
+    pub percent_off: Option<i64>,
+    pub amount_off: Amounts,
+    pub max_uses: Option<i64>,
+    pub max_uses_per_customer: Option<i64>,
+    pub starts_at: Option<Time>,
+    pub ends_at: Option<Time>,
+    pub withdrawn: bool,
+    pub revision: i64,
+}
+
+/// The pending and confirmed orders that used a code. It is a record of its own because it changes
+/// with every order, and the catalog's revision must not.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct CodeUses(pub i64);
+
+impl CodeUses {
+    pub fn get(ledger: &Ledger, code: &Code, access: Access) -> Ruling<i64> {
+        Ok(ledger.get::<Self>(code, access)?.map_or(0, |uses| uses.0))
+    }
+}
+
+impl Discount {
+    /// What comes off `subtotal`, or why nothing does. A percentage is rounded half up.
+    pub fn reduction(
+        discount: Option<&Self>,
+        subtotal: Money,
+        currency: &Currency,
+        now: Time,
+    ) -> Result<Money, &'static str> {
+        let discount =
+            discount.filter(|discount| !discount.withdrawn).ok_or("has been withdrawn")?;
+        if discount.starts_at.is_some_and(|start| now < start) {
+            return Err("has not started");
+        }
+        if discount.ends_at.is_some_and(|end| now >= end) {
+            return Err("has ended");
+        }
+        let amount = match discount.percent_off {
+            Some(percent) => (subtotal * percent + 50) / 100,
+            None => *discount.amount_off.get(currency).ok_or("is not valid in this currency")?,
+        };
+        Ok(amount.min(subtotal))
+    }
+
+    fn save(mut self, ledger: &mut Ledger, code: &Code) -> Ruling {
+        let stored = ledger.lock::<Self>(code)?;
+        self.revision = stored.as_ref().map_or(0, |stored| stored.revision);
+        if stored.as_deref() != Some(&self) {
+            self.revision = Catalog::revise(ledger)?;
+            ledger.put(code, self);
+        }
+        Ok(())
+    }
+}
+
+/// Splits `amount` in proportion to `costs`. The largest remainders get the odd units.
+pub fn prorate(amount: Money, costs: &[Money]) -> Vec<Money> {
+    let whole = costs.iter().map(|cost| i128::from(*cost)).sum::<i128>().max(1);
+    let exact = |index: usize| i128::from(costs[index]) * i128::from(amount);
+    let mut shares: Vec<Money> =
+        (0..costs.len()).map(|index| (exact(index) / whole) as Money).collect();
+    let odd_units = amount - shares.iter().sum::<Money>();
+    let mut by_remainder: Vec<usize> = (0..costs.len()).collect();
+    by_remainder.sort_by_cached_key(|index| std::cmp::Reverse(exact(*index) % whole));
+    for index in by_remainder.into_iter().take(odd_units as usize) {
+        shares[index] += 1;
+    }
+    shares
+}
+
+#[derive(Clone, Debug, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+#[schema(example = json!({"percent_off": 10, "max_uses_per_customer": 1}))]
+pub struct DiscountInput {
+    /// Give this or `amount_off`.
+    pub percent_off: Option<Percent>,
+    pub amount_off: Option<BTreeMap<Currency, Amount>>,
+    pub max_uses: Option<Limit>,
+    pub max_uses_per_customer: Option<Limit>,
+    pub starts_at: Option<Time>,
+    pub ends_at: Option<Time>,
+}
+
+pub fn put(ledger: &mut Ledger, code: &Code, input: &DiscountInput) -> Ruling {
+    let amount_off = input.amount_off.as_ref().map(amounts).unwrap_or_default();
+    if input.percent_off.is_some() != amount_off.is_empty() {
+        return Err(Refusal::invalid("give either percent_off or amount_off").into());
+    }
+    if input.starts_at.zip(input.ends_at).is_some_and(|(start, end)| end <= start) {
+        return Err(Refusal::invalid("ends_at must be after starts_at").into());
+    }
+    let discount = Discount {
+        percent_off: input.percent_off.map(Percent::get),
+        amount_off,
+        max_uses: input.max_uses.map(Limit::get),
+        max_uses_per_customer: input.max_uses_per_customer.map(Limit::get),
+        starts_at: input.starts_at,
+        ends_at: input.ends_at,
+        withdrawn: false,
+        revision: 0,
+    };
+    discount.save(ledger, code)
+}
+
+pub fn withdraw(ledger: &mut Ledger, code: &Code) -> Ruling {
+    let discount = ledger.lock::<Discount>(code)?.ok_or(Refusal::not_found("discount code"))?;
+    Discount { withdrawn: true, ..Discount::clone(&discount) }.save(ledger, code)
+}
+
+/// Refuses a code that does not exist, or that takes nothing off in `currency` now.
+pub fn check_valid(
+    ledger: &Ledger,
+    code: &Code,
+    currency: &Currency,
+    access: Access,
+) -> Ruling<Option<i64>> {
+    let discount = ledger.get::<Discount>(code, access)?.filter(|discount| !discount.withdrawn);
+    let discount =
+        discount.ok_or_else(|| Refusal::UnknownDiscount { discount_code: code.clone() })?;
+    Discount::reduction(Some(&discount), 0, currency, ledger.now)
+        .map_err(|reason| Refusal::DiscountUnavailable { discount_code: code.clone(), reason })?;
+    Ok(discount.max_uses)
+}
+
+/// Puts a code on a cart, or takes it off. Only an order uses it up.
+pub fn set_on_cart(ledger: &mut Ledger, id: &CartId, code: Option<&Code>) -> Ruling {
+    let before = Cart::get(ledger, id, Access::Locked)?;
+    if let Some(code) = code
+        && let Some(max_uses) = check_valid(ledger, code, &before.currency, Access::Cached)?
+        && CodeUses::get(ledger, code, Access::Fresh)? >= max_uses
+        && !is_held_by(ledger, &before, code)?
+    {
+        return Err(Refusal::DiscountUsedUp { discount_code: code.clone() }.into());
+    }
+    Cart { discount_code: code.cloned(), ..Cart::clone(&before) }.save(ledger, id, &before);
+    Ok(())
+}
+
+/// Whether the cart's own pending order is one of the code's uses.
+fn is_held_by(ledger: &Ledger, cart: &Cart, code: &Code) -> Ruling<bool> {
+    Ok(Order::pending_for(ledger, cart, Access::Fresh)?
+        .is_some_and(|(_, order)| order.terms.discount_code.as_ref() == Some(code)))
+}

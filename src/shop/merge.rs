@@ -1,0 +1,122 @@
+//! Moves one cart into another at login. It cuts what does not fit, and never refuses.
+
+use serde::Deserialize;
+use utoipa::ToSchema;
+
+use super::cart::{Cart, Line, MAX_ATTRIBUTE_BYTES, MAX_LINES};
+use super::catalog::Product;
+use super::edit::Cap;
+use super::ledger::{Access, Ledger, Ruling};
+use super::pricing::Notice;
+use super::record::Entity;
+use super::stock::Stock;
+use super::values::{CartId, Quantity};
+
+/// The quantity of a line that is in both carts. Every other line is kept.
+#[derive(Clone, Copy, Debug, Default, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Strategy {
+    #[default]
+    Larger,
+    Sum,
+    /// The source's.
+    Replace,
+    /// The target's.
+    Keep,
+}
+
+impl Strategy {
+    fn combine(self, target: i64, source: i64) -> i64 {
+        match self {
+            Self::Larger => target.max(source),
+            Self::Sum => target + source,
+            Self::Replace => source,
+            Self::Keep => target,
+        }
+    }
+}
+
+pub fn merge(
+    ledger: &mut Ledger,
+    into: &CartId,
+    from: &CartId,
+    strategy: Strategy,
+) -> Ruling<Vec<Notice>> {
+    let before = Cart::get(ledger, into, Access::Locked)?;
+    let source = Cart::get(ledger, from, Access::Locked)?;
+    let mut notices = Vec::new();
+    if into == from {
+        return Ok(notices);
+    }
+    ledger.require(
+        source.skus().flat_map(|sku| {
+            [(Product::key(sku), Access::Cached), (Stock::key(sku), Access::Fresh)]
+        }),
+    )?;
+
+    let mut cart = Cart::clone(&before);
+    if cart.lines.is_empty() && !source.lines.is_empty() {
+        cart.currency = source.currency.clone();
+    }
+    if cart.discount_code.is_none() {
+        cart.discount_code = source.discount_code.clone();
+    } else if source.discount_code.is_some() && source.discount_code != cart.discount_code {
+        notices.push(Notice::NotCarriedOver { field: "discount_code" });
+    }
+    let mut attributes = source.attributes.clone();
+    attributes.0.extend(cart.attributes.0.clone());
+    if attributes.is_within_limits() {
+        cart.attributes = attributes;
+    }
+    if source.attributes.0.iter().any(|(key, value)| cart.attributes.0.get(key) != Some(value)) {
+        notices.push(Notice::NotCarriedOver { field: "attributes" });
+    }
+    for line in &source.lines {
+        let price_seen = line.price_seen.filter(|_| source.currency == cart.currency);
+        move_line(ledger, &mut cart, Line { price_seen, ..line.clone() }, strategy, &mut notices)?;
+    }
+
+    cart.save(ledger, into, &before);
+    let emptied = Cart {
+        lines: Vec::new(),
+        discount_code: None,
+        attributes: Default::default(),
+        ..Cart::clone(&source)
+    };
+    emptied.save(ledger, from, &source);
+    Ok(notices)
+}
+
+fn move_line(
+    ledger: &Ledger,
+    cart: &mut Cart,
+    line: Line,
+    strategy: Strategy,
+    notices: &mut Vec<Notice>,
+) -> Ruling {
+    let place = cart.lines.iter().position(|there| there.is(&line.sku, &line.variant));
+    let held = place.map(|place| cart.lines[place].quantity);
+    let requested = held.map_or(line.quantity, |held| strategy.combine(held, line.quantity));
+    let in_other_lines = cart.units_of(&line.sku) - held.unwrap_or(0);
+    let has_room = place.is_some()
+        || (cart.lines.len() < MAX_LINES
+            && cart.attribute_bytes() + line.attributes.bytes() <= MAX_ATTRIBUTE_BYTES);
+
+    let mut quantity = if has_room { requested.min(Quantity::MAX) } else { 0 };
+    if let Some(cap) = Cap::exceeded(ledger, cart, &line.sku, in_other_lines + quantity)? {
+        quantity = (cap.units - in_other_lines).max(0);
+    }
+    let (line_id, sku) = (line.id(), line.sku.clone());
+    if quantity < requested {
+        notices.push(Notice::QuantityReduced { line_id, sku, requested, quantity });
+    } else if held.is_some() {
+        notices.push(Notice::LinesCombined { line_id, sku, quantity });
+    }
+    match (place, quantity) {
+        (None, 0) => {}
+        (None, _) => cart.push(Line { quantity, ..line }),
+        (Some(place), 0) => drop(cart.lines.remove(place)),
+        (Some(place), _) => cart.lines[place].quantity = quantity,
+    }
+    Ok(())
+}

@@ -1,0 +1,90 @@
+//! Every reason for which the shop says no. A variant's name is the `code` that callers see.
+
+use serde::Serialize;
+use utoipa::ToSchema;
+
+use super::order::Status;
+use super::values::{BalanceId, Code, Currency, LineId, MAX_MONEY, Money, Sku};
+
+#[derive(Clone, Debug, PartialEq, thiserror::Error, Serialize, ToSchema)]
+#[serde(tag = "code", rename_all = "snake_case")]
+pub enum Refusal {
+    #[error("{reason}")]
+    Invalid {
+        #[serde(skip)]
+        reason: String,
+    },
+    #[error("there is no such {resource}")]
+    NotFound { resource: &'static str },
+    #[error("the cart has no line {line_id}")]
+    LineNotFound { line_id: LineId },
+    #[error("no product has the SKU \"{sku}\"")]
+    UnknownSku { sku: Sku },
+    #[error("\"{sku}\" has been withdrawn")]
+    ProductUnavailable { sku: Sku },
+    #[error("\"{sku}\" has no price in {currency}")]
+    NoPrice { sku: Sku, currency: Currency },
+    #[error("\"{sku}\" has {available} left")]
+    OutOfStock { sku: Sku, available: i64 },
+    #[error("the limit on {limited} is {limit}")]
+    LimitExceeded {
+        limited: &'static str,
+        limit: i64,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        sku: Option<Sku>,
+    },
+    #[error("the cart has changed since the ETag in If-Match was given")]
+    PreconditionFailed,
+    #[error("this Idempotency-Key was used for another request")]
+    IdempotencyKeyReused,
+    #[error("the cart is empty")]
+    CartEmpty,
+    #[error("this order is limited for each customer, so it needs a \"customer\"")]
+    CustomerRequired,
+    #[error("there is no discount code {discount_code}")]
+    UnknownDiscount { discount_code: Code },
+    #[error("the discount code {discount_code} {reason}")]
+    DiscountUnavailable { discount_code: Code, reason: &'static str },
+    #[error("the discount code {discount_code} has been used as often as it may be")]
+    DiscountUsedUp { discount_code: Code },
+    #[error("there is no balance {balance}")]
+    UnknownBalance { balance: BalanceId },
+    #[error("the balance is in {currency}")]
+    CurrencyMismatch { currency: Currency },
+    #[error("the balance holds only {amount}")]
+    InsufficientBalance { amount: Money },
+    #[error("the stock on hand is not the one in if_on_hand")]
+    StockChanged { on_hand: Option<i64> },
+    #[error("stock on hand cannot fall below the {reserved} that pending orders have reserved")]
+    StockBelowReserved { reserved: i64 },
+    #[error("the order is {}, not pending", order_status.as_str())]
+    OrderNotPending { order_status: Status },
+    #[error("the order was cancelled: refund any payment")]
+    OrderCancelled,
+    #[error("the order expired and cannot be taken again, because {cause}: refund the payment")]
+    RefundRequired { cause: String },
+    #[error("one is running already: wait for it to end")]
+    JobRunning,
+}
+
+impl Refusal {
+    pub fn invalid(reason: impl Into<String>) -> Self {
+        Self::Invalid { reason: reason.into() }
+    }
+
+    pub fn not_found(resource: &'static str) -> Self {
+        Self::NotFound { resource }
+    }
+
+    pub fn limit(limited: &'static str, limit: i64) -> Self {
+        Self::LimitExceeded { limited, limit, sku: None }
+    }
+
+    pub fn sku_limit(limited: &'static str, limit: i64, sku: &Sku) -> Self {
+        Self::LimitExceeded { limited, limit, sku: Some(sku.clone()) }
+    }
+
+    pub fn total_too_large() -> Self {
+        Self::limit("a total", MAX_MONEY)
+    }
+}
