@@ -1,0 +1,265 @@
+//! Reads the binlog, and reports what was changed by anyone but cartd.
+
+use futures_util::StreamExt;
+use mysql_async::binlog::EventType;
+use mysql_async::binlog::events::{Event, EventData, RowsEventData};
+use mysql_async::binlog::value::BinlogValue;
+use mysql_async::{BinlogStream, BinlogStreamRequest, Value};
+
+use super::connection::within_deadline;
+use super::sql::sql;
+use super::tables::table;
+use super::{Error, Result, Session, Store};
+use crate::shop::record::{Key, Kind};
+use crate::shop::values::Token;
+
+/// Past this many records in one transaction, it is quicker to start the cache afresh.
+const MAX_KEYS: usize = 2000;
+const GRANT: &str = "GRANT REPLICATION SLAVE, REPLICATION CLIENT ON *.* to cartd's MySQL user";
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Position {
+    pub file: String,
+    pub offset: i64,
+}
+
+/// What one transaction did to the records that are cached.
+#[derive(Debug, Default)]
+pub struct Damage {
+    pub keys: foldhash::HashSet<Key>,
+    /// It may have changed any of them.
+    pub everything: bool,
+}
+
+impl Damage {
+    pub fn is_empty(&self) -> bool {
+        self.keys.is_empty() && !self.everything
+    }
+
+    pub fn add(&mut self, more: Self) {
+        self.everything |= more.everything || self.keys.len() >= MAX_KEYS;
+        if !self.everything {
+            self.keys.extend(more.keys);
+        }
+    }
+}
+
+pub struct Checkpoint {
+    /// `None` if it was taken on another server, or before a restart.
+    pub position: Option<Position>,
+    pub instance: String,
+    pub problem: Option<String>,
+}
+
+fn followed_kinds() -> impl Iterator<Item = Kind> {
+    Kind::ALL.iter().copied().filter(|kind| kind.is_cached() || kind.is_in_catalog())
+}
+
+fn kind_in_table(name: &str) -> Option<Kind> {
+    followed_kinds()
+        .find(|kind| table(*kind).names.iter().any(|table| table.eq_ignore_ascii_case(name)))
+}
+
+/// Turns a lack of privileges into advice.
+fn advise(error: Error) -> Error {
+    match error {
+        Error::Refused { code: 1045 | 1227, .. } => Error::Unfit(GRANT.into()),
+        other => other,
+    }
+}
+
+impl Session {
+    /// Where the binlog ends now. `Error::Unfit` says what to grant or set.
+    pub async fn binlog_end(&mut self, database: &str) -> Result<Position> {
+        let row = match self.first(sql("SHOW BINARY LOG STATUS", &[])).await {
+            // The name before MySQL 8.2, and on MariaDB.
+            Err(Error::Refused { code: 1064, .. }) => {
+                self.first(sql("SHOW MASTER STATUS", &[])).await
+            }
+            row => row,
+        };
+        let mut row = row
+            .map_err(advise)?
+            .ok_or_else(|| Error::Unfit("start MySQL with --log-bin".into()))?;
+        let position = Position { file: row.text().into(), offset: row.number() };
+        let (only, ignored) = (row.text(), row.text());
+        let lists = |list: &str| list.split(',').any(|name| name == database);
+        if lists(&ignored) || !(only.is_empty() || lists(&only)) {
+            return Err(Error::Unfit(
+                "binlog_do_db or binlog_ignore_db leaves this database out of the binlog".into(),
+            ));
+        }
+        Ok(position)
+    }
+
+    pub async fn checkpoint(&mut self) -> Result<Option<Checkpoint>> {
+        let select =
+            sql("SELECT mysql_id, file, position, instance, problem FROM cache_follower", &[]);
+        Ok(self.first(select).await?.map(|mut row| {
+            let same_server = row.text() == *self.mysql_id();
+            let position = Position { file: row.text().into(), offset: row.number() };
+            Checkpoint {
+                position: Some(position)
+                    .filter(|position| same_server && !position.file.is_empty()),
+                instance: row.text().into(),
+                problem: row.text_or_null().map(Into::into),
+            }
+        }))
+    }
+
+    pub async fn save_checkpoint(
+        &mut self,
+        at: &Position,
+        instance: &str,
+        problem: Option<&str>,
+    ) -> Result<()> {
+        let values: super::sql::Row<'_> =
+            &[self.mysql_id(), &at.file, &at.offset, &instance, &problem];
+        let save = sql("REPLACE INTO cache_follower VALUES (1, ?, ?, ?, LEFT(?, 255), ?)", values);
+        self.execute(save).await
+    }
+}
+
+pub struct Binlog {
+    stream: BinlogStream,
+    database: String,
+    file: String,
+    /// The end of the last whole transaction.
+    pub position: Position,
+    /// The transaction that is being read.
+    in_transaction: bool,
+    is_own: bool,
+    awaits_rows: bool,
+    damage: Damage,
+}
+
+impl Store {
+    pub async fn binlog(&self, from: Position, mysql_id: &Token) -> Result<Binlog> {
+        let mut session = self.session().await?;
+        if session.mysql_id() != mysql_id {
+            session.abandon();
+            return Err(Error::Unavailable("the primary has moved".into()));
+        }
+        // Heartbeats, in nanoseconds, tell a quiet server from a dead one.
+        session.in_transaction = true;
+        session
+            .execute(sql("SET @master_heartbeat_period = 1e9, @source_heartbeat_period = 1e9", &[]))
+            .await?;
+        // A server drops a replica when another comes with the same id.
+        let replica_id = rand::random_range(1 << 31..u32::MAX);
+        let request = BinlogStreamRequest::new(replica_id)
+            .with_filename(from.file.as_bytes())
+            .with_pos(from.offset as u64);
+        let stream = within_deadline(session.into_raw()?.get_binlog_stream(request))
+            .await
+            .map_err(advise)?;
+        Ok(Binlog {
+            stream,
+            database: self.database().to_owned(),
+            file: from.file.clone(),
+            position: from,
+            in_transaction: false,
+            is_own: false,
+            awaits_rows: false,
+            damage: Damage::default(),
+        })
+    }
+}
+
+impl Binlog {
+    /// Reads one event. If that ends a transaction, returns the damage that it did.
+    /// It can be cancelled without losing anything.
+    pub async fn next(&mut self) -> Result<Damage> {
+        let event = self
+            .stream
+            .next()
+            .await
+            .ok_or_else(|| Error::Unavailable("the binlog stream ended".into()))?;
+        let event = event.map_err(|error| advise(error.into()))?;
+        if !self.read(&event) {
+            return Ok(Damage::default());
+        }
+        // Events inside a compressed transaction have no position of their own.
+        if event.header().log_pos() > 0 {
+            self.position.file.clone_from(&self.file);
+            self.position.offset = event.header().log_pos().into();
+        }
+        // Rows in a form that we cannot read, such as MariaDB's compressed events.
+        self.damage.everything |= self.awaits_rows;
+        (self.in_transaction, self.is_own, self.awaits_rows) = (false, false, false);
+        Ok(std::mem::take(&mut self.damage))
+    }
+
+    /// Says whether the event ends a transaction.
+    fn read(&mut self, event: &Event) -> bool {
+        use EventType::{QUERY_EVENT, XID_EVENT};
+        const MARIADB_COMPRESSED_QUERY: u8 = 165;
+        // Nearly all of a busy binlog is cartd's own rows, which are not even parsed.
+        if self.is_own && !matches!(event.header().event_type(), Ok(XID_EVENT | QUERY_EVENT)) {
+            return false;
+        }
+        match event.read_data() {
+            Ok(Some(EventData::XidEvent(_) | EventData::XaPrepareLogEvent(_))) => return true,
+            Ok(Some(EventData::QueryEvent(query))) => {
+                return self.read_statement(&query.query(), &query.schema());
+            }
+            Ok(Some(EventData::ExecuteLoadQueryEvent(_))) => self.damage.everything = true,
+            Ok(Some(EventData::RotateEvent(rotate))) => self.file = rotate.name().into_owned(),
+            Ok(Some(EventData::TableMapEvent(map)))
+                if map.database_name().eq_ignore_ascii_case(&self.database) =>
+            {
+                self.is_own |= map.table_name() == "cache_writers";
+                self.awaits_rows |= kind_in_table(&map.table_name()).is_some();
+            }
+            Ok(Some(EventData::RowsEvent(rows))) => self.read_rows(&rows),
+            _ if event.header().event_type_raw() == MARIADB_COMPRESSED_QUERY => {
+                self.damage.everything = true;
+                return !self.in_transaction;
+            }
+            _ => {}
+        }
+        false
+    }
+
+    /// A statement does not say which rows it changed, so naming one of our tables is enough.
+    fn read_statement(&mut self, statement: &str, default_database: &str) -> bool {
+        match statement {
+            "BEGIN" => self.in_transaction = true,
+            "COMMIT" | "ROLLBACK" => return true,
+            _ => {
+                let words =
+                    || statement.split(|letter: char| !letter.is_alphanumeric() && letter != '_');
+                let in_our_database = default_database.eq_ignore_ascii_case(&self.database)
+                    || statement.to_lowercase().contains(&self.database.to_lowercase());
+                self.damage.everything |=
+                    in_our_database && words().any(|word| kind_in_table(word).is_some());
+            }
+        }
+        !self.in_transaction
+    }
+
+    fn read_rows(&mut self, rows: &RowsEventData<'_>) {
+        let Some(map) = self.stream.get_tme(rows.table_id()) else { return };
+        let ours = map.database_name().eq_ignore_ascii_case(&self.database);
+        let Some(kind) = kind_in_table(&map.table_name()).filter(|_| ours) else { return };
+        self.awaits_rows = false;
+        // The revision may have been set back, and copies that are ahead of it would never catch up.
+        self.damage.everything |= kind == Kind::Catalog;
+        // With binlog_row_image=MINIMAL the row after an update has only the columns that changed.
+        let after_has_id = rows.columns_after_image().is_some_and(|columns| columns[0]);
+        for row in rows.rows(map) {
+            self.damage.everything |= row.is_err() || self.damage.keys.len() >= MAX_KEYS;
+            let Some((before, after)) = row.ok().filter(|_| !self.damage.everything) else {
+                return;
+            };
+            for image in before.iter().chain(after.iter().filter(|_| after_has_id)) {
+                match image.as_ref(0) {
+                    Some(BinlogValue::Value(Value::Bytes(id))) => {
+                        self.damage.keys.insert(Key { kind, id: Token::from_utf8_lossy(id) });
+                    }
+                    _ => self.damage.everything = true,
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,149 @@
+//! Finds the records that background work must look at. The write path does the changing.
+
+use super::sql::sql;
+use super::{Result, Session};
+use crate::shop::cart::IdleRules;
+use crate::shop::job::{Job, JobKind};
+use crate::shop::values::{CartId, OrderId, Sku, Time, Token};
+
+/// Part of a walk through a whole table. Walking saves every write the cost of an index on its time.
+pub struct Stretch {
+    pub found: Vec<Token>,
+    /// Where to go on from, or `None` at the end of the table.
+    pub next: Option<Token>,
+}
+
+const STRETCH_ROWS: usize = 2000;
+
+impl Session {
+    /// Leaves out the orders that another instance is working on.
+    pub async fn lapsed_orders(&mut self, limit: usize) -> Result<Vec<OrderId>> {
+        let select = sql(
+            "SELECT id, total FROM orders FORCE INDEX (by_status) WHERE status = 'pending' AND expires_at <= NOW(3) \
+             ORDER BY expires_at LIMIT ? FOR UPDATE SKIP LOCKED",
+            &[&limit],
+        );
+        Ok(self
+            .rows(select)
+            .await?
+            .into_iter()
+            .map(|mut row| OrderId::stored(row.text()))
+            .collect())
+    }
+
+    /// `select` gives ids in order, and whether each is wanted.
+    async fn stretch(&mut self, select: super::sql::Script) -> Result<Stretch> {
+        let rows: Vec<_> =
+            self.rows(select).await?.into_iter().map(|mut row| (row.text(), row.flag())).collect();
+        let next = rows.last().filter(|_| rows.len() == STRETCH_ROWS).map(|(id, _)| id.clone());
+        Ok(Stretch {
+            found: rows.into_iter().filter(|(_, wanted)| *wanted).map(|(id, _)| id).collect(),
+            next,
+        })
+    }
+
+    pub async fn idle_carts(
+        &mut self,
+        after: &str,
+        rules: IdleRules,
+        now: Time,
+    ) -> Result<Stretch> {
+        self.stretch(sql(
+            "SELECT id, updated_at <= ? OR (updated_at <= ? AND NOT abandoned \
+                 AND EXISTS (SELECT 1 FROM cart_items WHERE cart_id = carts.id)) \
+             FROM carts WHERE id > ? ORDER BY id LIMIT ?",
+            &[
+                &now.minus(rules.expire_after),
+                &now.minus(rules.abandon_after),
+                &after,
+                &STRETCH_ROWS,
+            ],
+        ))
+        .await
+    }
+
+    pub async fn old_receipts(&mut self, after: &str, cutoff: Time) -> Result<Stretch> {
+        let select =
+            "SELECT id, used_at < ? FROM idempotency_keys WHERE id > ? ORDER BY id LIMIT ?";
+        self.stretch(sql(select, &[&cutoff, &after, &STRETCH_ROWS])).await
+    }
+
+    pub async fn forget_old_writers(&mut self) -> Result<()> {
+        let select = sql(
+            "SELECT connection_id FROM cache_writers WHERE wrote_at < NOW() - INTERVAL 1 MINUTE LIMIT 5000",
+            &[],
+        );
+        let ids: Vec<i64> =
+            self.rows(select).await?.into_iter().map(|mut row| row.number()).collect();
+        self.execute(sql(
+            "DELETE w FROM cache_writers w FORCE INDEX (PRIMARY) WHERE connection_id IN (?)",
+            &[&ids.as_slice()],
+        ))
+        .await
+    }
+
+    pub async fn cart_ids(&mut self, after: &str, limit: usize) -> Result<Vec<CartId>> {
+        let select =
+            sql("SELECT id FROM carts WHERE id > ? ORDER BY id LIMIT ?", &[&after, &limit]);
+        Ok(self.rows(select).await?.into_iter().map(|mut row| CartId::stored(row.text())).collect())
+    }
+
+    /// Counts in steps, so that no one statement runs into the deadline.
+    pub async fn count_carts(&mut self) -> Result<i64> {
+        const STEP: i64 = 100_000;
+        let (mut total, mut after) = (0, Token::default());
+        loop {
+            let select = "SELECT COUNT(*), MAX(id) FROM (SELECT id FROM carts WHERE id > ? ORDER BY id LIMIT ?) step";
+            let row = self.first(sql(select, &[&after, &STEP])).await?;
+            let (count, last) = row.map(|mut row| (row.number(), row.text())).unwrap_or_default();
+            total += count;
+            after = last;
+            if count < STEP {
+                return Ok(total);
+            }
+        }
+    }
+
+    pub async fn is_job_running(&mut self, kind: JobKind) -> Result<bool> {
+        let select =
+            sql("SELECT 1 FROM cache_jobs WHERE kind = ? AND state = 'running'", &[&kind.id()]);
+        Ok(self.first(select).await?.is_some())
+    }
+
+    pub async fn save_progress(&mut self, kind: JobKind, job: &Job) -> Result<()> {
+        let findings = serde_json::json!(job.findings).to_string();
+        let update = sql(
+            "UPDATE cache_jobs SET state = ?, done = ?, total = ?, diverged = ?, findings = ?, error = ?, resume_after = ? \
+             WHERE kind = ? AND started_at = ? AND state = 'running'",
+            &[
+                &job.state.as_str(),
+                &job.done,
+                &job.total,
+                &job.diverged,
+                &findings,
+                &job.error,
+                &job.resume_after,
+                &kind.id(),
+                &job.started_at,
+            ],
+        );
+        self.execute(update).await
+    }
+
+    /// The receipts of the orders for `sku` from `since` on, unless there are over `limit` orders.
+    pub async fn buyers(
+        &mut self,
+        sku: &Sku,
+        since: Time,
+        limit: usize,
+    ) -> Result<Option<Vec<Token>>> {
+        let select = sql(
+            "SELECT o.receipt FROM order_items i FORCE INDEX (by_sku) STRAIGHT_JOIN orders o ON o.id = i.order_id \
+             WHERE i.sku = ? AND i.order_id >= ? LIMIT ?",
+            &[sku, &OrderId::new(since, 0), &(limit + 1)],
+        );
+        let rows = self.rows(select).await?;
+        Ok((rows.len() <= limit)
+            .then(|| rows.into_iter().filter_map(|mut row| row.text_or_null()).collect()))
+    }
+}

@@ -1,0 +1,85 @@
+//! Reads the columns of a row in order.
+//!
+//! Nothing here fails: one odd value that was typed by hand must not take a whole batch down.
+
+use compact_str::CompactString;
+use mysql_async::Value;
+
+use crate::shop::values::{Attributes, Time};
+
+pub struct Fields(std::vec::IntoIter<Value>);
+
+impl From<mysql_async::Row> for Fields {
+    fn from(row: mysql_async::Row) -> Self {
+        Self(row.unwrap().into_iter())
+    }
+}
+
+impl Fields {
+    /// The next column, without moving past it.
+    pub fn peek(&self) -> Option<&[u8]> {
+        match self.0.as_slice().first()? {
+            Value::Bytes(bytes) => Some(bytes),
+            _ => None,
+        }
+    }
+
+    pub fn skip(&mut self, columns: usize) {
+        self.0.by_ref().take(columns).for_each(drop);
+    }
+
+    fn parse<T>(&mut self, parse: impl FnOnce(&[u8]) -> Option<T>) -> Option<T> {
+        let value = self.peek().and_then(parse);
+        self.0.next();
+        value
+    }
+
+    pub fn text_or_null(&mut self) -> Option<CompactString> {
+        self.parse(|bytes| Some(CompactString::from_utf8_lossy(bytes)))
+    }
+
+    pub fn text(&mut self) -> CompactString {
+        self.text_or_null().unwrap_or_default()
+    }
+
+    pub fn number_or_null(&mut self) -> Option<i64> {
+        self.parse(|bytes| str::from_utf8(bytes).ok()?.parse().ok())
+    }
+
+    pub fn number(&mut self) -> i64 {
+        self.number_or_null().unwrap_or_default()
+    }
+
+    pub fn flag(&mut self) -> bool {
+        self.number() != 0
+    }
+
+    pub fn time_or_null(&mut self) -> Option<Time> {
+        self.parse(|bytes| {
+            let civil = jiff::fmt::temporal::DateTimeParser::new().parse_datetime(bytes).ok()?;
+            Some(Time(jiff::tz::Offset::UTC.to_timestamp(civil).ok()?.as_millisecond()))
+        })
+    }
+
+    pub fn time(&mut self) -> Time {
+        self.time_or_null().unwrap_or_default()
+    }
+
+    /// The one of `choices` that the column names, or else the first.
+    pub fn choice<T: Copy>(&mut self, choices: &[T], name: fn(T) -> &'static str) -> T {
+        let text = self.text();
+        choices.iter().copied().find(|choice| name(*choice) == text).unwrap_or(choices[0])
+    }
+
+    pub fn json<T: serde::de::DeserializeOwned>(&mut self) -> Option<T> {
+        self.parse(|bytes| serde_json::from_slice(bytes).ok())
+    }
+
+    pub fn attributes(&mut self) -> Attributes {
+        let pairs = self.json::<serde_json::Map<_, _>>().into_iter().flatten();
+        let as_text = |value: serde_json::Value| {
+            value.as_str().map_or_else(|| value.to_string(), str::to_owned)
+        };
+        Attributes(pairs.map(|(key, value)| (key, as_text(value))).collect())
+    }
+}

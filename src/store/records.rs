@@ -1,0 +1,199 @@
+//! Locks, loads and writes the records of a batch, of whatever kinds.
+
+use foldhash::{HashMap, HashSet};
+
+use super::connection::sets;
+use super::epoch::{Standing, add_standing};
+use super::fields::Fields;
+use super::sql::{Script, sql};
+use super::tables::table;
+use super::{Error, Result, Session, events, tables};
+use crate::shop::ledger::{Ledger, Slot};
+use crate::shop::record::{Key, Kind, Record};
+use crate::shop::values::Token;
+
+const PLAIN: &str = "";
+/// SKIP LOCKED would report a locked row as absent, and would miss an insert that is under way.
+const LOCK_OR_FAIL: &str = " FOR UPDATE NOWAIT";
+const LOCK: &str = " FOR UPDATE";
+
+pub type Records = Vec<(Key, Option<Record>)>;
+
+pub struct Loaded {
+    pub locked: Records,
+    /// The keys that were to be locked and that someone else holds.
+    pub busy: HashSet<Key>,
+    pub plain: Records,
+    /// Read after the locks were taken.
+    pub standing: Standing,
+}
+
+fn by_kind(keys: &[Key]) -> impl Iterator<Item = (Kind, &[Key])> {
+    keys.chunk_by(|a, b| a.kind == b.kind).map(|keys| (keys[0].kind, keys))
+}
+
+fn ids(keys: &[Key]) -> Vec<&Token> {
+    keys.iter().map(|key| &key.id).collect()
+}
+
+fn add_selects(script: &mut Script, keys: &[Key], locking: &'static str) {
+    for (kind, keys) in by_kind(keys) {
+        script.add(&table(kind).select, &[&ids(keys).as_slice()]).and(locking, &[]);
+    }
+}
+
+/// Reads the results of `add_selects`.
+fn take_records(keys: &[Key], sets: &mut impl Iterator<Item = Vec<Fields>>) -> Records {
+    let mut records = Vec::with_capacity(keys.len());
+    for ((kind, keys), mut rows) in by_kind(keys).zip(sets) {
+        rows.sort_by(|a, b| a.peek().cmp(&b.peek()));
+        let mut found: HashMap<Token, Record> =
+            rows.chunk_by_mut(|a, b| a.peek() == b.peek()).map(table(kind).read).collect();
+        records.extend(keys.iter().map(|key| (key.clone(), found.remove(&key.id))));
+    }
+    records
+}
+
+impl Session {
+    /// Starts the transaction together with the next statement, unless it has begun.
+    pub(super) fn begin(&mut self) -> Script {
+        match std::mem::replace(&mut self.in_transaction, true) {
+            true => Script::default(),
+            false => sql("START TRANSACTION", &[]),
+        }
+    }
+
+    /// Locks `lock` for the rest of the transaction, as far as it is free. Keys come sorted.
+    pub async fn load_for_update(&mut self, lock: &[Key], plain: &[Key]) -> Result<Loaded> {
+        let script = self.begin();
+        self.load_after(script, lock, plain).await
+    }
+
+    /// Outside a transaction a lock ends with its statement: all it shows is that no writer had one.
+    pub async fn load(&mut self, probe: &[Key], plain: &[Key]) -> Result<Loaded> {
+        self.load_after(Script::default(), probe, plain).await
+    }
+
+    async fn load_after(&mut self, script: Script, lock: &[Key], plain: &[Key]) -> Result<Loaded> {
+        match self.load_all(script, lock, plain).await {
+            Err(Error::Locked) if !lock.is_empty() => {
+                let (locked, busy) = self.lock_what_is_free(lock).await?;
+                Ok(Loaded { locked, busy, ..self.load_all(Script::default(), &[], plain).await? })
+            }
+            loaded => loaded,
+        }
+    }
+
+    async fn load_all(
+        &mut self,
+        mut script: Script,
+        lock: &[Key],
+        plain: &[Key],
+    ) -> Result<Loaded> {
+        let preamble = usize::from(!script.is_empty());
+        add_selects(&mut script, lock, LOCK_OR_FAIL);
+        add_selects(&mut script, plain, PLAIN);
+        add_standing(&mut script);
+        let mut sets = self.run(&script).await?.into_iter().skip(preamble);
+        let locked = take_records(lock, &mut sets);
+        let plain = take_records(plain, &mut sets);
+        let standing = self.parse_standing(sets.next()).await?;
+        Ok(Loaded { locked, busy: HashSet::default(), plain, standing })
+    }
+
+    async fn lock_what_is_free(&mut self, keys: &[Key]) -> Result<(Records, HashSet<Key>)> {
+        let (mut locked, mut busy) = (Records::new(), HashSet::default());
+        let mut groups = Vec::new();
+        for (kind, keys) in by_kind(keys) {
+            busy.extend(self.held_by_others(kind, keys).await?);
+            groups.push(keys.iter().filter(|key| !busy.contains(key)).cloned().collect::<Vec<_>>());
+        }
+        // What is left is rare: a locked line, or an insert that is under way. Halving finds it.
+        while let Some(mut group) = groups.pop() {
+            let mut script = Script::default();
+            add_selects(&mut script, &group, LOCK_OR_FAIL);
+            match self.run(&script).await {
+                Ok(sets) => locked.extend(take_records(&group, &mut sets.into_iter())),
+                Err(Error::Locked) if group.len() == 1 => busy.extend(group),
+                Err(Error::Locked) => groups.extend([group.split_off(group.len() / 2), group]),
+                Err(error) => return Err(error),
+            }
+        }
+        Ok((locked, busy))
+    }
+
+    async fn held_by_others(&mut self, kind: Kind, keys: &[Key]) -> Result<Vec<Key>> {
+        let (select, ids) = (&table(kind).select_keys, ids(keys));
+        let mut script = sql(select, &[&ids.as_slice()]);
+        script.add(select, &[&ids.as_slice()]).and(" FOR UPDATE SKIP LOCKED", &[]);
+        let [existing, free] = sets(self.run(&script).await?);
+        let free: HashSet<_> = free.iter().map(Fields::peek).collect();
+        let held = existing.into_iter().filter(|row| !free.contains(&row.peek()));
+        Ok(held.map(|mut row| Key { kind, id: row.text() }).collect())
+    }
+
+    /// Begins a transaction by waiting, for at most a second, until it has these locks.
+    pub async fn wait_for(&mut self, keys: &[Key]) -> Result<()> {
+        let mut script = self.begin();
+        add_selects(&mut script, keys, LOCK);
+        self.execute(script).await
+    }
+
+    /// Writes the ledger's changes. If there were any, returns the standing after them: a row that
+    /// did not exist is locked only now.
+    pub async fn write(
+        &mut self,
+        ledger: &Ledger,
+        changes: &[(&Key, &Slot)],
+    ) -> Result<Option<Standing>> {
+        let changes: Vec<_> =
+            changes.iter().copied().filter(|(_, slot)| slot.is_changed()).collect();
+        if changes.is_empty() && ledger.events.is_empty() && ledger.movements.is_empty() {
+            return Ok(None);
+        }
+        let mut script = own_write();
+        for changes in changes.chunk_by(|a, b| a.0.kind == b.0.kind) {
+            (table(changes[0].0.kind).write)(&mut script, changes);
+        }
+        tables::add_movements(&mut script, &ledger.movements);
+        events::add_events(&mut script, &ledger.events, ledger.now);
+        add_standing(&mut script);
+        let rows = self.run(&script).await?.pop();
+        self.parse_standing(rows).await.map(Some)
+    }
+
+    /// The products and discounts that changed after `revision`, unless there are over `limit`.
+    pub async fn catalog_changes(
+        &mut self,
+        revision: i64,
+        limit: usize,
+    ) -> Result<Option<Vec<Key>>> {
+        let values: super::sql::Row<'_> = &[&revision, &(limit + 1)];
+        let mut script = sql(
+            "SELECT sku FROM products FORCE INDEX (by_revision) WHERE revision > ? LIMIT ?",
+            values,
+        );
+        script.add(
+            "SELECT code FROM discounts FORCE INDEX (by_revision) WHERE revision > ? LIMIT ?",
+            values,
+        );
+        let sets = self.run(&script).await?;
+        let changed: Vec<Key> = [Kind::Product, Kind::Discount]
+            .into_iter()
+            .zip(sets)
+            .flat_map(|(kind, rows)| {
+                rows.into_iter().map(move |mut row| Key { kind, id: row.text() })
+            })
+            .collect();
+        Ok((changed.len() <= limit).then_some(changed))
+    }
+}
+
+/// Marks the transaction as cartd's own in the binlog.
+fn own_write() -> Script {
+    sql(
+        "INSERT INTO cache_writers VALUES (CONNECTION_ID(), 1, NOW()) \
+         ON DUPLICATE KEY UPDATE batches = batches + 1, wrote_at = NOW()",
+        &[],
+    )
+}

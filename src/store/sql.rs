@@ -1,0 +1,262 @@
+//! Builds statements as text, so that a whole step of a batch is one round trip.
+//!
+//! Prepared statements cannot be sent together, and each length of list would need its own. What
+//! keeps text safe is the types: only `&'static str` goes in as SQL, and all else as a literal.
+
+use std::fmt::Write as _;
+
+use crate::shop::values::{self, Attributes, Time};
+
+/// Statements are cut at this size, well below any server's `max_allowed_packet`.
+const PACKET_BYTES: usize = 1 << 20;
+
+pub trait Literal: Sync {
+    fn write(&self, sql: &mut String);
+}
+
+impl Literal for str {
+    /// Anything but the plainest text goes in hex, which means the same under every SQL mode.
+    fn write(&self, sql: &mut String) {
+        if values::is_plain(self) {
+            sql.extend(["'", self, "'"]);
+        } else {
+            sql.extend(["x'", &const_hex::encode(self), "'"]);
+        }
+    }
+}
+
+impl Literal for i64 {
+    fn write(&self, sql: &mut String) {
+        sql.push_str(itoa::Buffer::new().format(*self));
+    }
+}
+
+impl Literal for usize {
+    fn write(&self, sql: &mut String) {
+        (*self as i64).write(sql);
+    }
+}
+
+impl Literal for bool {
+    fn write(&self, sql: &mut String) {
+        sql.push(if *self { '1' } else { '0' });
+    }
+}
+
+impl Literal for Time {
+    fn write(&self, sql: &mut String) {
+        let _ = write!(sql, "'{}'", jiff::tz::Offset::UTC.to_datetime(self.timestamp()));
+    }
+}
+
+impl Literal for Attributes {
+    fn write(&self, sql: &mut String) {
+        self.to_json().write(sql);
+    }
+}
+
+impl<T: Literal> Literal for Option<T> {
+    fn write(&self, sql: &mut String) {
+        match self {
+            Some(value) => value.write(sql),
+            None => sql.push_str("NULL"),
+        }
+    }
+}
+
+impl<T: Literal + ?Sized> Literal for &T {
+    fn write(&self, sql: &mut String) {
+        (**self).write(sql);
+    }
+}
+
+/// The inside of `IN (…)`.
+impl<T: Literal> Literal for [T] {
+    fn write(&self, sql: &mut String) {
+        if self.is_empty() {
+            sql.push_str("NULL");
+        }
+        for (index, value) in self.iter().enumerate() {
+            if index > 0 {
+                sql.push(',');
+            }
+            value.write(sql);
+        }
+    }
+}
+
+macro_rules! literal_as_text {
+    ($($type:ty),*) => {
+        $(impl Literal for $type {
+            fn write(&self, sql: &mut String) {
+                str::write(self, sql);
+            }
+        })*
+    };
+}
+
+literal_as_text!(
+    String,
+    values::Token,
+    values::CartId,
+    values::CustomerId,
+    values::BalanceId,
+    values::OrderId,
+    values::Sku,
+    values::Name,
+    values::Code,
+    values::Currency
+);
+
+/// The values of one row.
+pub type Row<'a> = &'a [&'a dyn Literal];
+
+/// A table's name and columns.
+pub struct Shape {
+    pub table: &'static str,
+    pub key: &'static [&'static str],
+    pub columns: &'static [&'static str],
+}
+
+/// Statements that are run in order, until the first that fails.
+#[derive(Default)]
+pub struct Script {
+    /// The packets that are full, each with its number of statements.
+    full: Vec<(String, usize)>,
+    text: String,
+    statements: usize,
+}
+
+/// A script of one statement, in which each `?` stands for one of `values`.
+pub fn sql(template: &'static str, values: Row<'_>) -> Script {
+    let mut script = Script::default();
+    script.add(template, values);
+    script
+}
+
+impl Script {
+    pub fn add(&mut self, template: &'static str, values: Row<'_>) -> &mut Self {
+        if self.text.len() > PACKET_BYTES {
+            self.full.push((std::mem::take(&mut self.text), std::mem::take(&mut self.statements)));
+        }
+        if self.statements > 0 {
+            self.text.push(';');
+        }
+        self.statements += 1;
+        self.and(template, values)
+    }
+
+    /// Goes on with the last statement.
+    pub fn and(&mut self, template: &'static str, values: Row<'_>) -> &mut Self {
+        let mut parts = template.split('?');
+        self.text.extend(parts.next());
+        for (value, part) in values.iter().zip(parts) {
+            value.write(&mut self.text);
+            self.text.push_str(part);
+        }
+        self
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.statements == 0
+    }
+
+    pub fn packets(&self) -> impl Iterator<Item = (&str, usize)> {
+        let full = self.full.iter().map(|(text, statements)| (text.as_str(), *statements));
+        full.chain([(self.text.as_str(), self.statements)])
+            .filter(|(_, statements)| *statements > 0)
+    }
+
+    /// Fails if one of the rows is there already.
+    pub fn insert(&mut self, shape: &'static Shape) -> Rows<'_> {
+        Rows { script: self, shape, verb: Verb::Insert, open: false }
+    }
+
+    pub fn upsert(&mut self, shape: &'static Shape) -> Rows<'_> {
+        Rows { script: self, shape, verb: Verb::Upsert, open: false }
+    }
+
+    /// Each row is a primary key, or the start of one.
+    pub fn delete(&mut self, shape: &'static Shape) -> Rows<'_> {
+        Rows { script: self, shape, verb: Verb::Delete, open: false }
+    }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Verb {
+    Insert,
+    Upsert,
+    Delete,
+}
+
+/// A statement on many rows, which ends when this is dropped. With no rows there is no statement.
+pub struct Rows<'a> {
+    script: &'a mut Script,
+    shape: &'static Shape,
+    verb: Verb,
+    open: bool,
+}
+
+impl Rows<'_> {
+    pub fn each<T>(
+        mut self,
+        items: impl IntoIterator<Item = T>,
+        mut push: impl FnMut(&mut Self, T),
+    ) {
+        for item in items {
+            push(&mut self, item);
+        }
+    }
+
+    pub fn push(&mut self, row: Row<'_>) {
+        if self.script.text.len() > PACKET_BYTES {
+            self.close();
+        }
+        let Shape { table, key, columns } = *self.shape;
+        let first = !std::mem::replace(&mut self.open, true);
+        if first {
+            self.script.add("", &[]);
+        }
+        let text = &mut self.script.text;
+        match (self.verb, first) {
+            // Without the hint a small table is scanned, and the scan waits for rows that we do not want.
+            (Verb::Delete, true) => {
+                text.extend(["DELETE t FROM ", table, " t FORCE INDEX (PRIMARY) WHERE "])
+            }
+            (Verb::Delete, false) => text.push_str(" OR "),
+            (_, true) => text.extend([
+                "INSERT INTO ",
+                table,
+                " (",
+                &[key, columns].concat().join(","),
+                ") VALUES ",
+            ]),
+            (_, false) => text.push(','),
+        }
+        text.push('(');
+        if self.verb == Verb::Delete {
+            for (index, (column, value)) in key.iter().zip(row).enumerate() {
+                text.extend([if index > 0 { " AND " } else { "" }, column, "="]);
+                value.write(text);
+            }
+        } else {
+            row.write(text);
+        }
+        text.push(')');
+    }
+
+    fn close(&mut self) {
+        if std::mem::take(&mut self.open) && self.verb == Verb::Upsert {
+            for (index, column) in self.shape.columns.iter().enumerate() {
+                let before = if index > 0 { "," } else { " ON DUPLICATE KEY UPDATE " };
+                self.script.text.extend([before, column, "=VALUES(", column, ")"]);
+            }
+        }
+    }
+}
+
+impl Drop for Rows<'_> {
+    fn drop(&mut self) {
+        self.close();
+    }
+}
