@@ -1,0 +1,214 @@
+//! Finds the primaries: one server, the one that Sentinel names, or each shard of a cluster.
+//!
+//! From here on all three are a list of plain servers. In a cluster cartd uses one slot of each
+//! shard, so a batch is one pipeline a shard, and a server that has lost the slot refuses it.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use futures_util::future::try_join_all;
+use parking_lot::Mutex;
+use redis::io::tcp::TcpSettings;
+use redis::{Client, ConnectionAddr, ConnectionInfo, IntoConnectionInfo, TlsCertificates, Value};
+
+use super::node::Node;
+use super::{Error, Result};
+use crate::shop::values::{Token, digest};
+
+const URL_FORMS: &str = "CARTD_REDIS_URL must look like redis://host:6379, \
+    redis+sentinel://host:port,host:port/name or redis+cluster://host:port,host:port, with rediss for TLS";
+
+/// The primaries as one probe found them.
+pub struct Layout {
+    /// Changes when any shard is restarted, replaced or given another slot.
+    pub id: Token,
+    pub(super) shards: Vec<Shard>,
+}
+
+pub(super) struct Shard {
+    pub node: Arc<Node>,
+    /// The start of each key, with a hash tag that leads to this shard.
+    pub prefix: String,
+    pub replid: String,
+}
+
+enum Topology {
+    Single,
+    Sentinel { name: String },
+    Cluster,
+}
+
+pub struct Cache {
+    topology: Topology,
+    seeds: Vec<Arc<Node>>,
+    /// Staying with one seed keeps seeds that disagree from turning the epoch over and over.
+    favourite_seed: AtomicUsize,
+    /// How to log in to a server that a seed names.
+    template: ConnectionInfo,
+    tls_ca: Option<Vec<u8>>,
+    discovered: Mutex<HashMap<(String, u16), Arc<Node>>>,
+}
+
+fn node(info: ConnectionInfo, tls_ca: Option<&Vec<u8>>) -> Result<Arc<Node>> {
+    let settings = info.redis_settings().clone().set_skip_set_lib_name();
+    let info = info
+        .set_tcp_settings(TcpSettings::default().set_nodelay(true))
+        .set_redis_settings(settings);
+    let client = match tls_ca {
+        Some(ca) => Client::build_with_tls(
+            info,
+            TlsCertificates { client_tls: None, root_cert: Some(ca.clone()) },
+        )
+        .map_err(|error| {
+            Error::Misconfigured(format!(
+                "CARTD_REDIS_CA needs a rediss URL and a PEM file: {error}"
+            ))
+        })?,
+        None => Client::open(info)?,
+    };
+    Ok(Arc::new(Node::new(client)))
+}
+
+/// A hash tag that Redis Cluster maps to `slot`.
+fn tag_for(slot: u16) -> u32 {
+    let slot_of = |tag| {
+        crc16::State::<crc16::XMODEM>::calculate(itoa::Buffer::new().format(tag).as_bytes()) % 16384
+    };
+    (0..u32::MAX).find(|tag| slot_of(*tag) == slot % 16384).unwrap_or_default()
+}
+
+impl Cache {
+    pub fn new(url: &str, tls_ca: Option<Vec<u8>>) -> Result<Self> {
+        // The parser's own message may quote the URL, and so the password.
+        let unusable = || Error::Misconfigured(URL_FORMS.into());
+        let parse = |url: &str| url.into_connection_info().map_err(|_| unusable());
+        let (scheme, rest) = url.split_once("://").ok_or_else(unusable)?;
+        let (topology, template, seeds) = match scheme.split_once('+') {
+            Some((scheme, mode @ ("sentinel" | "cluster"))) => {
+                let (rest, query) = rest.split_once('?').unwrap_or((rest, ""));
+                let (login, rest) = rest.split_at(rest.rfind('@').map_or(0, |at| at + 1));
+                let (hosts, name) = rest.split_once('/').unwrap_or((rest, ""));
+                let (topology, seed_login) =
+                    match (mode, name, query.strip_prefix("sentinel_password=")) {
+                        ("cluster", "", None) => (Topology::Cluster, login.to_owned()),
+                        ("cluster", ..) | (_, "", _) => return Err(unusable()),
+                        (.., password) => {
+                            let login = password
+                                .map(|password| format!(":{password}@"))
+                                .unwrap_or_default();
+                            (Topology::Sentinel { name: name.into() }, login)
+                        }
+                    };
+                let seeds =
+                    hosts.split(',').map(|host| parse(&format!("{scheme}://{seed_login}{host}")));
+                (
+                    topology,
+                    parse(&format!("{scheme}://{login}primary"))?,
+                    seeds.collect::<Result<_>>()?,
+                )
+            }
+            _ => (Topology::Single, parse(url)?, vec![parse(url)?]),
+        };
+        let seeds =
+            seeds.into_iter().map(|seed| node(seed, tls_ca.as_ref())).collect::<Result<_>>()?;
+        Ok(Self {
+            topology,
+            seeds,
+            favourite_seed: AtomicUsize::new(0),
+            template,
+            tls_ca,
+            discovered: Mutex::default(),
+        })
+    }
+
+    pub async fn probe(&self) -> Result<Layout> {
+        let mut tries_left = self.seeds.len();
+        loop {
+            let seed = self.favourite_seed.load(Ordering::Relaxed);
+            let layout = self.probe_through(&self.seeds[seed]).await;
+            tries_left -= 1;
+            if layout.is_ok() || tries_left == 0 {
+                return layout;
+            }
+            self.favourite_seed.store((seed + 1) % self.seeds.len(), Ordering::Relaxed);
+        }
+    }
+
+    async fn probe_through(&self, seed: &Arc<Node>) -> Result<Layout> {
+        let primaries = match &self.topology {
+            Topology::Single => vec![(seed.clone(), "cartd:".to_owned())],
+            Topology::Sentinel { name } => {
+                let reply = seed
+                    .ask(redis::cmd("SENTINEL").arg("GET-MASTER-ADDR-BY-NAME").arg(name))
+                    .await?;
+                let unknown =
+                    || Error::Misconfigured(format!("Sentinel knows no primary named {name}"));
+                vec![(self.node_at(address(&reply).ok_or_else(unknown)?)?, "cartd:".to_owned())]
+            }
+            Topology::Cluster => self.cluster_primaries(seed).await?,
+        };
+        let shards = try_join_all(primaries.into_iter().map(|(node, prefix)| async move {
+            // A key that never exists: a shard refuses it while the slot is moving or has moved.
+            let mut commands = redis::pipe();
+            commands.cmd("GET").arg(format!("{prefix}probe"));
+            let (replies, replid) = node.identify_after(commands).await?;
+            Value::Array(replies).extract_error()?;
+            Result::Ok(Shard { node, prefix, replid })
+        }))
+        .await?;
+        self.discovered.lock().retain(|_, node| Arc::strong_count(node) > 1);
+        let identity: Vec<_> = shards
+            .iter()
+            .flat_map(|shard| [shard.prefix.as_bytes(), shard.replid.as_bytes()])
+            .collect();
+        Ok(Layout { id: digest(&identity), shards })
+    }
+
+    async fn cluster_primaries(&self, seed: &Node) -> Result<Vec<(Arc<Node>, String)>> {
+        let reply = seed.ask(redis::cmd("CLUSTER").arg("SLOTS")).await?;
+        // Resharding takes a shard's lowest slots first, so its highest is the one that stays.
+        let mut highest_slots = BTreeMap::new();
+        for range in reply.as_sequence().unwrap_or_default() {
+            if let Some([_, Value::Int(last), primary, ..]) = range.as_sequence()
+                && let Some(primary) = address(primary)
+            {
+                let highest: &mut u16 = highest_slots.entry(primary).or_default();
+                *highest = (*last as u16).max(*highest);
+            }
+        }
+        let by_slot: BTreeMap<_, _> =
+            highest_slots.into_iter().map(|(primary, slot)| (slot, primary)).collect();
+        if by_slot.is_empty() {
+            return Err(Error::Failed("the cluster has no slots assigned".into()));
+        }
+        by_slot
+            .into_iter()
+            .map(|(slot, primary)| {
+                Ok((self.node_at(primary)?, format!("cartd:{{{}}}:", tag_for(slot))))
+            })
+            .collect()
+    }
+
+    fn node_at(&self, (host, port): (String, u16)) -> Result<Arc<Node>> {
+        let mut discovered = self.discovered.lock();
+        if let Some(node) = discovered.get(&(host.clone(), port)) {
+            return Ok(node.clone());
+        }
+        let address = match self.template.addr().clone() {
+            ConnectionAddr::TcpTls { insecure, tls_params, .. } => {
+                ConnectionAddr::TcpTls { host: host.clone(), port, insecure, tls_params }
+            }
+            _ => ConnectionAddr::Tcp(host.clone(), port),
+        };
+        let node = node(self.template.clone().set_addr(address), self.tls_ca.as_ref())?;
+        discovered.insert((host, port), node.clone());
+        Ok(node)
+    }
+}
+
+/// Reads a reply that starts with a host and a port.
+fn address(reply: &Value) -> Option<(String, u16)> {
+    let [host, port, ..] = reply.as_sequence()? else { return None };
+    redis::from_redis_value_ref(host).ok().zip(redis::from_redis_value_ref(port).ok())
+}

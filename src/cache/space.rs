@@ -1,0 +1,305 @@
+//! The keys of one epoch: read, claim and publish.
+
+use std::sync::Arc;
+
+use futures_util::future::try_join_all;
+use redis::{Pipeline, Value};
+
+use super::entry::{self, Found};
+use super::layout::{Layout, Shard};
+use super::{Error, Result};
+use crate::retry::Backoff;
+use crate::shop::record::{Key, Kind, Record};
+
+// No safety argument uses these. They only free memory, and keys that a dead instance had claimed.
+const CLAIM_TTL_MS: u32 = 2000;
+const VALUE_TTL_MS: u32 = 3_600_000;
+const NO_RECORD_TTL_MS: u32 = 60_000;
+
+const PUBLISH_TRIES: u32 = 4;
+/// Redis takes time by the square of the keys in one WATCH, and one changed key aborts them all.
+const KEYS_PER_WATCH: usize = 128;
+
+const KIND_NAMES: [(Kind, &str); 3] =
+    [(Kind::Cart, "cart:"), (Kind::Stock, "stock:"), (Kind::Catalog, "catalog:")];
+
+#[derive(Clone)]
+pub struct Space {
+    pub epoch_id: i64,
+    layout: Arc<Layout>,
+    /// The start of this epoch's keys, for each shard.
+    prefixes: Arc<[String]>,
+}
+
+/// The right to publish under the keys that were claimed. Its token was sent once, and never again.
+pub struct Claim {
+    space: Space,
+    token: u64,
+}
+
+#[derive(Clone, Copy, Default)]
+pub struct ScanCursor {
+    shard: usize,
+    position: u64,
+}
+
+/// The keys that one shard holds: for each, its place in the caller's list and its name in Redis.
+type Names = Vec<(usize, String)>;
+
+fn names(names: &[(usize, String)]) -> Vec<&str> {
+    names.iter().map(|(_, name)| name.as_str()).collect()
+}
+
+fn is_error(reply: &Value, code: &str) -> bool {
+    matches!(reply, Value::ServerError(error) if error.code() == code)
+}
+
+fn found(name: &str, reply: Value) -> Result<Found> {
+    Ok(match reply {
+        Value::BulkString(bytes) => entry::decode(name, &bytes),
+        reply if is_error(&reply, "WRONGTYPE") => Found::Garbage,
+        reply => reply.extract_error().map(|_| Found::Absent)?,
+    })
+}
+
+fn elements(reply: Option<Value>) -> Result<Vec<Value>> {
+    match reply.unwrap_or_default() {
+        Value::Array(elements) => Ok(elements),
+        other => {
+            Err(Error::Failed(format!("expected a list, and got {:?}", other.extract_error()?)))
+        }
+    }
+}
+
+impl Shard {
+    /// The replies count only if the server that gave them is still this epoch's primary.
+    async fn call(&self, commands: Pipeline) -> Result<Vec<Value>> {
+        let (replies, replid) = self.node.identify_after(commands).await?;
+        if replid != self.replid {
+            self.node.forget_connections();
+            return Err(Error::Identity);
+        }
+        Ok(replies)
+    }
+}
+
+impl Space {
+    pub fn new(layout: Arc<Layout>, epoch_id: i64) -> Self {
+        let prefixes =
+            layout.shards.iter().map(|shard| format!("{}{epoch_id:016x}:", shard.prefix)).collect();
+        Self { epoch_id, layout, prefixes }
+    }
+
+    fn by_shard<'a>(
+        &self,
+        keys: impl Iterator<Item = &'a Key>,
+    ) -> impl Iterator<Item = (&Shard, Names)> {
+        let mut groups = vec![Names::new(); self.prefixes.len()];
+        for (place, key) in keys.enumerate() {
+            let shard =
+                (xxhash_rust::xxh3::xxh3_64(key.id.as_bytes()) % groups.len() as u64) as usize;
+            let kind =
+                KIND_NAMES.iter().find(|(kind, _)| *kind == key.kind).map_or("", |(_, name)| name);
+            groups[shard].push((place, [&self.prefixes[shard], kind, &key.id].concat()));
+        }
+        self.layout.shards.iter().zip(groups).filter(|(_, names)| !names.is_empty())
+    }
+
+    /// Sends each shard the commands for its keys, all shards at once.
+    async fn call<'a>(
+        &self,
+        keys: impl Iterator<Item = &'a Key>,
+        build: impl Fn(&mut Pipeline, &Names),
+    ) -> Result<Vec<(Names, Vec<Value>)>> {
+        try_join_all(self.by_shard(keys).map(|(shard, names)| {
+            let mut commands = Pipeline::new();
+            build(&mut commands, &names);
+            async move { Ok((names, shard.call(commands).await?)) }
+        }))
+        .await
+    }
+
+    /// A key of the wrong type reads as absent.
+    pub async fn get(&self, keys: &[Key]) -> Result<Vec<Found>> {
+        let shards = self
+            .call(keys.iter(), |commands, keys| _ = commands.cmd("MGET").arg(names(keys)))
+            .await?;
+        let shards =
+            shards.into_iter().map(|(names, mut replies)| Ok((names, elements(replies.pop())?)));
+        Self::gather(keys.len(), shards.collect::<Result<_>>()?)
+    }
+
+    /// As `get`, but slower, and a key of the wrong type reads as garbage.
+    pub async fn inspect(&self, keys: &[Key]) -> Result<Vec<Found>> {
+        let get_each = |commands: &mut Pipeline, keys: &Names| {
+            keys.iter().for_each(|(_, name)| _ = commands.cmd("GET").arg(name))
+        };
+        Self::gather(keys.len(), self.call(keys.iter(), get_each).await?)
+    }
+
+    fn gather(count: usize, shards: Vec<(Names, Vec<Value>)>) -> Result<Vec<Found>> {
+        let mut all = vec![Found::Absent; count];
+        for ((place, name), reply) in
+            shards.into_iter().flat_map(|(names, replies)| names.into_iter().zip(replies))
+        {
+            all[place] = found(&name, reply)?;
+        }
+        Ok(all)
+    }
+
+    async fn set_claims<'a>(
+        &self,
+        keys: impl Iterator<Item = &'a Key>,
+        condition: Option<&str>,
+    ) -> Result<(Claim, Vec<(usize, Value)>)> {
+        let token = rand::random();
+        let set_each = |commands: &mut Pipeline, keys: &Names| {
+            for (_, name) in keys {
+                let claim = entry::claim(name, token);
+                commands
+                    .cmd("SET")
+                    .arg(name)
+                    .arg(&claim[..])
+                    .arg("PX")
+                    .arg(CLAIM_TTL_MS)
+                    .arg(condition);
+            }
+        };
+        let shards = self.call(keys, set_each).await?.into_iter();
+        let replies = shards
+            .flat_map(|(names, replies)| names.into_iter().map(|(place, _)| place).zip(replies));
+        Ok((Claim { space: self.clone(), token }, replies.collect()))
+    }
+
+    /// A writer's invalidation. `Ok` means that no key holds its old value any longer.
+    pub async fn claim(&self, keys: &[&Key]) -> Result<Claim> {
+        let (claim, replies) = self.set_claims(keys.iter().copied(), None).await?;
+        let mut unclaimed = Vec::new();
+        for (place, reply) in replies {
+            if is_error(&reply, "OOM") {
+                unclaimed.push(keys[place]);
+            } else {
+                reply.extract_error()?;
+            }
+        }
+        // A Redis that is full still deletes. With no token in them, these keys are not published.
+        for (_, replies) in self
+            .call(unclaimed.into_iter(), |commands, keys| _ = commands.cmd("DEL").arg(names(keys)))
+            .await?
+        {
+            Value::Array(replies).extract_error()?;
+        }
+        Ok(claim)
+    }
+
+    /// A filler's claim, which takes only keys that are absent. Returns those that it took, sorted.
+    pub async fn claim_absent(&self, keys: &[Key]) -> Result<(Claim, Vec<Key>)> {
+        let (claim, replies) = self.set_claims(keys.iter(), Some("NX")).await?;
+        let mut won: Vec<_> = replies
+            .into_iter()
+            .filter(|(_, reply)| *reply == Value::Okay)
+            .map(|(place, _)| keys[place].clone())
+            .collect();
+        won.sort_unstable();
+        Ok((claim, won))
+    }
+
+    /// Some of this epoch's keys, and where to go on from unless they were the last.
+    pub async fn scan(
+        &self,
+        cursor: ScanCursor,
+        effort: usize,
+    ) -> Result<(Vec<Key>, Option<ScanCursor>)> {
+        let prefix = &self.prefixes[cursor.shard];
+        let mut scan = redis::cmd("SCAN");
+        scan.arg(cursor.position).arg("MATCH").arg(format!("{prefix}*")).arg("COUNT").arg(effort);
+        let reply = self.layout.shards[cursor.shard].node.ask(&scan).await?;
+        let (position, names): (u64, Vec<Vec<u8>>) =
+            redis::from_redis_value(reply).map_err(redis::RedisError::from)?;
+        let key = |name: &Vec<u8>| {
+            let name = str::from_utf8(name).ok()?.strip_prefix(prefix)?;
+            KIND_NAMES.iter().find_map(|(kind, start)| {
+                Some(Key { kind: *kind, id: name.strip_prefix(start)?.into() })
+            })
+        };
+        let next = ScanCursor { shard: cursor.shard + usize::from(position == 0), position };
+        Ok((
+            names.iter().filter_map(key).collect(),
+            (next.shard < self.prefixes.len()).then_some(next),
+        ))
+    }
+
+    /// Adds to this epoch's count of hits and misses over all instances, and returns it.
+    pub async fn count_reads(&self, hits: u64, misses: u64) -> Result<(u64, u64)> {
+        let name = format!("{}reads", self.prefixes[0]);
+        let mut commands = redis::pipe();
+        commands
+            .hincr(&name, "hits", hits)
+            .hincr(&name, "misses", misses)
+            .pexpire(&name, VALUE_TTL_MS.into());
+        let replies = self.layout.shards[0].call(commands).await?;
+        let count = |place: usize| redis::from_redis_value_ref(&replies[place]).unwrap_or_default();
+        Ok((count(0), count(1)))
+    }
+}
+
+impl Claim {
+    pub fn epoch_id(&self) -> i64 {
+        self.space.epoch_id
+    }
+
+    /// Sets each key that still holds this claim, and returns how often EXEC was aborted.
+    /// This only warms the cache, so it is always safe for it to fail.
+    pub async fn publish(self, records: &[(Key, Option<Record>)]) -> Result<u32> {
+        let shards = self.space.by_shard(records.iter().map(|(key, _)| key));
+        let token = self.token;
+        let conflicts = try_join_all(shards.map(|(shard, names)| async move {
+            let mut conflicts = 0;
+            for names in names.chunks(KEYS_PER_WATCH) {
+                for failures in 1..=PUBLISH_TRIES {
+                    if publish_once(shard, token, names, records).await? {
+                        break;
+                    }
+                    conflicts += 1;
+                    Backoff::CONTENTION.wait(failures).await;
+                }
+            }
+            Result::Ok(conflicts)
+        }));
+        Ok(conflicts.await?.into_iter().sum())
+    }
+}
+
+/// False if another client changed one of the keys between WATCH and EXEC.
+async fn publish_once(
+    shard: &Shard,
+    token: u64,
+    keys: &[(usize, String)],
+    records: &[(Key, Option<Record>)],
+) -> Result<bool> {
+    let mut link = shard.node.link().await?;
+    let names = names(keys);
+    let mut replies =
+        link.send(redis::pipe().cmd("WATCH").arg(&names).cmd("MGET").arg(&names)).await?;
+    let held = elements(replies.pop())?;
+    // Without the WATCH, the EXEC would overwrite whatever came in between.
+    Value::Array(replies).extract_error()?;
+
+    let mut commands = Pipeline::with_capacity(keys.len() + 2);
+    commands.cmd("MULTI");
+    for ((place, name), held) in keys.iter().zip(held) {
+        if matches!(held, Value::BulkString(bytes) if bytes == entry::claim(name, token)) {
+            let record = &records[*place].1;
+            let ttl_ms = if record.is_some() { VALUE_TTL_MS } else { NO_RECORD_TTL_MS };
+            commands
+                .cmd("SET")
+                .arg(name)
+                .arg(entry::value(name, token, record))
+                .arg("PX")
+                .arg(ttl_ms);
+        }
+    }
+    let executed = link.send(commands.cmd("EXEC")).await?.pop();
+    link.release();
+    Ok(executed != Some(Value::Nil))
+}
