@@ -1,0 +1,181 @@
+//! Finds the table in a file, and the cells in its rows.
+
+use std::cell::OnceCell;
+
+use super::cell::Cell;
+use super::columns::{Columns, Field};
+use super::number::{Mark, Number, split_price};
+use super::records::{Position, Record, Records};
+use super::{Reading, Unreadable};
+use crate::shop::values::Currency;
+
+const SEPARATORS: [char; 4] = [',', ';', '\t', '|'];
+const HEADER_WITHIN_ROWS: usize = 100;
+const HEADER_WITHIN_BYTES: usize = 1 << 18;
+
+pub struct Table<'a> {
+    pub columns: Columns,
+    pub currency: &'a Currency,
+    pub separator: char,
+    body: Position<'a>,
+    decimal_mark: OnceCell<Option<Mark>>,
+}
+
+impl<'a> Table<'a> {
+    /// The separator is the one under which a row reads as a header.
+    pub fn find(text: &'a str, currency: &'a Currency) -> Result<Self, Unreadable> {
+        let head = &text[..text.floor_char_boundary(HEADER_WITHIN_BYTES)];
+        let headers = SEPARATORS.into_iter().filter_map(|separator| {
+            let mut records =
+                Records::new(Position { rest: head, rows_before: 0 }, separator, None);
+            let mut candidates = records.by_ref().take(HEADER_WITHIN_ROWS);
+            let columns = candidates.find_map(|record| Columns::read(&record, currency))?;
+            let rest = &text[head.len() - records.position.rest.len()..];
+            Some((Position { rest, ..records.position }, separator, columns))
+        });
+        let (body, separator, columns) =
+            headers.min_by_key(|(body, ..)| body.rows_before).ok_or_else(|| no_header(head))?;
+        Ok(Self { columns: columns?, currency, separator, body, decimal_mark: OnceCell::new() })
+    }
+
+    pub fn rows(&self) -> impl Iterator<Item = Row<'_>> {
+        Records::new(self.body, self.separator, Some(self.columns.names.len()))
+            .map(|record| Row { table: self, record })
+            .filter(|row| !row.repeats_header())
+    }
+
+    pub fn has_more_rows_than(&self, limit: usize) -> bool {
+        // Counting line ends is much quicker than parsing, and clears nearly every file.
+        let line_ends = self.body.rest.bytes().filter(|byte| matches!(byte, b'\n' | b'\r')).count();
+        line_ends >= limit && self.rows().nth(limit).is_some()
+    }
+
+    /// The decimal mark, if some of the file's numbers prove one and none proves the other.
+    pub fn decimal_mark(&self) -> Option<Mark> {
+        *self.decimal_mark.get_or_init(|| {
+            let mut marks = self.rows().flat_map(|row| row.proven_marks());
+            let first = marks.next()?;
+            marks.all(|mark| mark == first).then_some(first)
+        })
+    }
+}
+
+fn no_header(head: &str) -> Unreadable {
+    let reason = if head.contains('\0') || head.starts_with("%PDF") {
+        "this is a workbook, an archive or another binary file: save the sheet as CSV UTF-8"
+    } else if head.trim().is_empty() {
+        "the file is empty"
+    } else {
+        "no row names the columns: the file must be CSV with a header that has sku (or Shopify's \
+         Handle) and at least one of name, price and stock"
+    };
+    Unreadable(reason.into())
+}
+
+pub struct Row<'a> {
+    pub table: &'a Table<'a>,
+    pub record: Record,
+}
+
+impl Row<'_> {
+    /// `None` if the row ends before this column.
+    pub fn at(&self, index: usize) -> Option<Cell<'_>> {
+        let text = self.record.get(index)?;
+        Some(Cell { table: self.table, column: &self.table.columns.names[index], text })
+    }
+
+    /// The cell, even if it is blank.
+    pub fn cell(&self, field: Field) -> Option<Cell<'_>> {
+        self.at(self.table.columns.index(field)?)
+    }
+
+    pub fn filled(&self, field: Field) -> Option<Cell<'_>> {
+        self.cell(field).filter(Cell::is_filled)
+    }
+
+    pub fn text(&self, field: Field) -> &str {
+        self.cell(field).map_or("", |cell| cell.text)
+    }
+
+    pub fn title(&self) -> Option<Cell<'_>> {
+        self.filled(Field::Name).or_else(|| self.filled(Field::Title))
+    }
+
+    /// Reads the cell, unless it is blank or missing.
+    pub fn read<'r, T>(
+        &'r self,
+        field: Field,
+        read: impl FnOnce(Cell<'r>) -> Reading<T>,
+    ) -> Reading<Option<T>> {
+        self.filled(field).map(read).transpose()
+    }
+
+    /// Refuses a row whose cells may not be under their own columns, or that is no product.
+    pub fn check_shape(&self) -> Reading<()> {
+        let (width, expected) = (self.record.width(), self.table.columns.names.len());
+        if self.record.has_stray_quote {
+            return Err("a quote (\") opens a cell and does not close it: remove it, or put the \
+                        whole cell in quotes and double the quotes inside"
+                .into());
+        }
+        // People leave off one blank last cell; a download that broke may end within a price.
+        if !self.record.has_line_end && width + 1 < expected {
+            return Err("the file ends in the middle of this row: export or copy it again".into());
+        }
+        let overflows = width > expected
+            && (self.record.cells().skip(expected).any(|cell| !cell.is_empty())
+                || self.may_have_split_price());
+        let lacks_name = width < expected
+            && (width == 1 || self.title().is_some_and(|name| Number::parse(name.text).is_some()));
+        if overflows || lacks_name {
+            return Err(format!(
+                "the header has {expected} cells and this row has {width}: give it one for each \
+                 column, in quotes if it holds {:?}",
+                self.table.separator
+            ));
+        }
+        let label = self.record.cells().find(|cell| !cell.is_empty()).unwrap_or("");
+        let is_total = ["total", "totals", "total:", "subtotal", "grand total", "sum"]
+            .iter()
+            .any(|word| label.eq_ignore_ascii_case(word));
+        if is_total && self.title().is_none_or(|name| self.text(Field::Sku) == name.text) {
+            return Err(format!("\"{label}\" starts a row of totals, not a product: remove it"));
+        }
+        Ok(())
+    }
+
+    /// An unquoted `12,50` pushes a blank last cell off the row, where it looks harmless.
+    fn may_have_split_price(&self) -> bool {
+        let is_digits = |index| self.record.get(index).is_some_and(|c| c.parse::<u64>().is_ok());
+        let price = self.table.columns.index(Field::Price);
+        self.table.separator == ',' && price.is_some_and(|at| is_digits(at) && is_digits(at + 1))
+    }
+
+    /// As in exports that were joined end to end.
+    fn repeats_header(&self) -> bool {
+        self.record.cells().eq(&self.table.columns.names)
+            || [Field::Sku, Field::Price]
+                .iter()
+                .all(|field| self.cell(*field).is_some_and(|cell| cell.text == cell.column))
+    }
+
+    fn proven_marks(&self) -> Vec<Mark> {
+        let Table { columns, currency, .. } = self.table;
+        let default = self.filled(Field::Currency).and_then(|cell| cell.currency().ok());
+        let default = default.as_ref().unwrap_or(currency);
+        let prices =
+            [Field::Price, Field::SalePrice].map(|field| (self.cell(field), Some(default)));
+        let stock = [Field::Stock, Field::NewStock].map(|field| (self.cell(field), None));
+        let named = columns.currency_prices.iter().map(|(at, code)| (self.at(*at), Some(code)));
+        let proof = |(cell, currency): (Option<Cell>, Option<&Currency>)| {
+            match Number::parse(split_price(cell?.unescaped()).0)? {
+                Number::Certain(_, mark) => mark,
+                // There is no 1.2 yen, so ¥1,200 can only be grouped.
+                Number::Ambiguous { mark, fraction } => {
+                    (currency?.exponent() == 0 && !fraction.is_integer()).then(|| mark.other())
+                }
+            }
+        };
+        prices.into_iter().chain(stock).chain(named).filter_map(proof).collect()
+    }
+}
