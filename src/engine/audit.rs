@@ -1,0 +1,79 @@
+//! Compares what Redis holds with MySQL, and repairs what differs.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::epoch::Lease;
+use super::{Engine, Result};
+use crate::cache::{Found, ScanCursor};
+use crate::shop::command::Command;
+use crate::shop::record::Key;
+
+const GENTLE_KEYS: usize = 100;
+const GENTLE_PAUSE: Duration = Duration::from_millis(100);
+const REST_BETWEEN_PASSES: Duration = Duration::from_secs(30);
+
+impl Engine {
+    /// Repairs those of `keys` whose entries are wrong, and returns them.
+    pub(super) async fn audit(
+        self: &Arc<Self>,
+        lease: &Lease,
+        mut keys: Vec<Key>,
+    ) -> Result<Vec<Key>> {
+        keys.sort_unstable();
+        keys.dedup();
+        let cached = lease.space.inspect(&keys).await?;
+        let stored = self.store.session().await?.load(&[], &keys).await?.plain;
+        self.metrics.audited.inc_by(keys.len() as u64);
+        let (suspects, first_look): (Vec<_>, Vec<_>) = stored
+            .into_iter()
+            .zip(cached)
+            .filter(|((_, stored), cached)| match cached {
+                Found::Value { record, .. } => record != stored,
+                Found::Garbage => true,
+                Found::Absent | Found::Claimed => false,
+            })
+            .map(|((key, _), cached)| (key, cached))
+            .unzip();
+
+        // A write in between would have replaced the entry before it committed, so an entry that
+        // is still the same publish is really wrong. That holds only while its epoch is on.
+        let second_look = lease.space.inspect(&suspects).await?;
+        if self.lease().is_none_or(|now| now.epoch.id != lease.epoch.id) {
+            return Ok(Vec::new());
+        }
+        let looks = first_look.into_iter().zip(second_look);
+        let diverged: Vec<_> = suspects
+            .into_iter()
+            .zip(looks)
+            .filter(|(_, (first, second))| first == second)
+            .map(|(key, _)| key)
+            .collect();
+        for key in &diverged {
+            tracing::warn!(kind = ?key.kind, id = ?key.id, "repairing a cached entry that differs from MySQL");
+        }
+        self.metrics.diverged.inc_by(diverged.len() as u64);
+        self.carry_out(diverged.iter().cloned().map(Command::Refresh).collect()).await?;
+        Ok(diverged)
+    }
+
+    /// One slow pass over the epoch's keys.
+    pub(super) async fn audit_gently(self: &Arc<Self>) -> Result<()> {
+        tokio::time::sleep(REST_BETWEEN_PASSES).await;
+        let Some(lease) = self.lease() else { return Ok(()) };
+        let mut cursor = Some(ScanCursor::default());
+        while let Some(at) =
+            cursor.filter(|_| self.lease().is_some_and(|now| now.epoch.id == lease.epoch.id))
+        {
+            let (keys, next) = lease.space.scan(at, GENTLE_KEYS).await?;
+            // Other programs' keys in the same Redis cost only the scan.
+            let pause = GENTLE_PAUSE * keys.len().max(5) as u32 / GENTLE_KEYS as u32;
+            if !keys.is_empty() {
+                self.audit(&lease, keys).await?;
+            }
+            tokio::time::sleep(pause).await;
+            cursor = next;
+        }
+        Ok(())
+    }
+}

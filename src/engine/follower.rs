@@ -1,0 +1,141 @@
+//! Brings SQL that was typed by hand into the cache.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use futures_util::FutureExt;
+use tokio::time::timeout;
+
+use super::{Engine, Error, Result};
+use crate::shop::command::Command;
+use crate::store::binlog::{Binlog, Damage, Position};
+use crate::store::{self, Session};
+
+/// Three heartbeats.
+const SILENCE: Duration = Duration::from_secs(3);
+/// A refresh that takes longer is waiting for a lock, and the edit must still show within a second.
+const REFRESH_PATIENCE: Duration = Duration::from_millis(500);
+const CHECKPOINT_EVERY: Duration = Duration::from_millis(500);
+/// Saving a checkpoint moves the binlog too, so a small move is not worth one.
+const CHECKPOINT_BYTES: i64 = 1 << 20;
+const RETRY_WHEN_UNFIT: Duration = Duration::from_secs(5);
+
+struct Following<'a>(&'a prometheus_client::metrics::gauge::Gauge);
+
+impl Drop for Following<'_> {
+    fn drop(&mut self) {
+        self.0.set(0);
+    }
+}
+
+impl Engine {
+    /// For a shop whose cache has never been on, so that nothing before now can matter.
+    pub(super) async fn start_following_from_here(
+        &self,
+        session: &mut Session,
+    ) -> store::Result<()> {
+        match session.binlog_end(self.store.database()).await {
+            Ok(end) => session.save_checkpoint(&end, &self.config.instance, None).await,
+            Err(store::Error::Unfit(problem)) => self.note_problem(session, &problem).await,
+            Err(error) => Err(error),
+        }
+    }
+
+    async fn note_problem(&self, session: &mut Session, problem: &str) -> store::Result<()> {
+        if session.checkpoint().await?.and_then(|checkpoint| checkpoint.problem).as_deref()
+            != Some(problem)
+        {
+            tracing::warn!(
+                fix = problem,
+                "cannot follow the binlog, so only the audit finds SQL that was typed by hand"
+            );
+            session
+                .save_checkpoint(&Position::default(), &self.config.instance, Some(problem))
+                .await?;
+        }
+        Ok(())
+    }
+
+    pub(super) async fn follow_binlog(self: &Arc<Self>) -> Result<()> {
+        const NO_SUCH_POSITION: u16 = 1236;
+        match self.follow().await {
+            Err(store::Error::Unfit(problem)) => {
+                self.note_problem(&mut self.store.session().await?, &problem).await?;
+                tokio::time::sleep(RETRY_WHEN_UNFIT).await;
+                Ok(())
+            }
+            Err(error @ store::Error::Refused { code: NO_SUCH_POSITION, .. }) => {
+                self.save_checkpoint(&Position::default()).await?;
+                Err(error.into())
+            }
+            result => result.map_err(Error::from),
+        }
+    }
+
+    async fn save_checkpoint(&self, at: &Position) -> store::Result<()> {
+        self.store.session().await?.save_checkpoint(at, &self.config.instance, None).await
+    }
+
+    async fn follow(self: &Arc<Self>) -> store::Result<()> {
+        let mut session = self.store.session().await?;
+        let end = session.binlog_end(self.store.database()).await?;
+        let checkpoint = session.checkpoint().await?.and_then(|checkpoint| checkpoint.position);
+        let mysql_id = session.mysql_id().clone();
+        drop(session);
+
+        let mut saved = checkpoint.clone().unwrap_or(end);
+        let mut binlog = self.store.binlog(saved.clone(), &mysql_id).await?;
+        // The first event is the server's greeting, which shows that we may read on.
+        let mut unsaved = self.repair(next_damage(&mut binlog).await?).await?;
+        if checkpoint.is_none() {
+            self.retire_epoch("part of the binlog could not be followed").await?;
+        }
+        self.save_checkpoint(&saved).await?;
+        self.metrics.binlog_following.set(1);
+        let _following = Following(&self.metrics.binlog_following);
+
+        let mut saved_at = Instant::now();
+        loop {
+            unsaved |= self.repair(next_damage(&mut binlog).await?).await?;
+            let at = &binlog.position;
+            let moved_far = at.file != saved.file || at.offset - saved.offset > CHECKPOINT_BYTES;
+            if (unsaved || moved_far) && saved_at.elapsed() > CHECKPOINT_EVERY {
+                self.save_checkpoint(at).await?;
+                (saved, saved_at, unsaved) = (at.clone(), Instant::now(), false);
+            }
+        }
+    }
+
+    /// Says whether there was anything to repair.
+    async fn repair(self: &Arc<Self>, damage: Damage) -> store::Result<bool> {
+        if damage.is_empty() {
+            return Ok(false);
+        }
+        self.metrics.hand_edits.inc();
+        // A refresh takes the rows' locks, so it sees the edit even if the binlog had it first.
+        let (in_catalog, cached): (Vec<_>, Vec<_>) =
+            damage.keys.into_iter().partition(|key| key.kind.is_in_catalog());
+        let mut commands: Vec<_> = cached.into_iter().map(Command::Refresh).collect();
+        if !in_catalog.is_empty() {
+            commands.push(Command::ResetCatalog(in_catalog));
+        }
+        if damage.everything
+            || !matches!(timeout(REFRESH_PATIENCE, self.carry_out(commands)).await, Ok(Ok(())))
+        {
+            self.retire_epoch("SQL from outside cartd changed many rows, or locked ones").await?;
+        }
+        Ok(true)
+    }
+}
+
+/// Waits for an event, and then reads on while more have already arrived.
+async fn next_damage(binlog: &mut Binlog) -> store::Result<Damage> {
+    const MAX_EVENTS: usize = 2000;
+    let silent = |_| store::Error::Unavailable("the binlog stream went silent".into());
+    let mut damage = timeout(SILENCE, binlog.next()).await.map_err(silent)??;
+    for _ in 0..MAX_EVENTS {
+        let Some(more) = binlog.next().now_or_never() else { break };
+        damage.add(more?);
+    }
+    Ok(damage)
+}

@@ -1,0 +1,167 @@
+//! Runs the rebuilds and audits that operators start.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use super::epoch::Lease;
+use super::{Engine, Error, Result};
+use crate::cache::ScanCursor;
+use crate::retry::Backoff;
+use crate::shop::cart::Cart;
+use crate::shop::command::{Command, Outcome, Request};
+use crate::shop::job::{Job, JobKind, JobState};
+use crate::shop::record::{Entity, Key};
+use crate::shop::values::CartId;
+use crate::shop::view::{Resource, Subject};
+
+const KEYS_AT_ONCE: usize = 512;
+const SAVE_EVERY: Duration = Duration::from_millis(200);
+/// Long enough for a drain and the first hold-down.
+const WAIT_FOR_CACHE: Duration = Duration::from_secs(8);
+const TRIES: u32 = 3;
+
+struct Runner<'a> {
+    engine: &'a Arc<Engine>,
+    kind: JobKind,
+    job: Job,
+    saved_at: Instant,
+}
+
+impl Engine {
+    pub async fn start_job(self: &Arc<Self>, request: Request) -> Result<Outcome> {
+        let outcome = self.write_urgent(request).await?;
+        self.job_started.notify_waiters();
+        Ok(outcome)
+    }
+
+    pub(super) async fn run_job(self: &Arc<Self>, kind: JobKind) -> Result<()> {
+        let Resource::Job(job) = self.read(Subject::Job(kind)).await.0? else { return Ok(()) };
+        if job.state != JobState::Running {
+            return Ok(());
+        }
+        let mut runner =
+            Runner { engine: self, kind, job: Job::clone(&job), saved_at: Instant::now() };
+        let mut result = runner.run().await;
+        for failures in 1..TRIES {
+            if result.is_err() && self.lease().is_some() {
+                Backoff::CONTENTION.wait(failures).await;
+                result = runner.run().await;
+            }
+        }
+        let mut job = runner.job;
+        job.state = if result.is_ok() { JobState::Done } else { JobState::Failed };
+        job.error = result.err().map(|error| error.to_string());
+        if job.state == JobState::Done {
+            // Carts come and go while a job runs.
+            job.total = job.done;
+        }
+        Ok(self.store.session().await?.save_progress(kind, &job).await?)
+    }
+}
+
+impl Runner<'_> {
+    async fn run(&mut self) -> Result<()> {
+        let named = self.job.carts.clone();
+        if self.job.resume_after.is_empty() {
+            self.job.done = 0;
+            self.engine.carry_out(vec![Command::ResetCatalog(Vec::new())]).await?;
+            // A rebuild audits too, for entries whose rows are gone and which it would not come across.
+            match &named {
+                Some(carts) => self.audit_carts(carts).await?,
+                None => self.audit_everything().await?,
+            }
+        }
+        match (self.kind, named) {
+            (JobKind::Rebuild, named) => self.rebuild(named).await,
+            (JobKind::Audit, Some(_)) => Ok(()),
+            (JobKind::Audit, None) => {
+                let mut session = self.engine.store.session().await?;
+                Ok(session.check_books(|finding| self.job.report(finding)).await?)
+            }
+        }
+    }
+
+    async fn lease(&self) -> Result<Arc<Lease>> {
+        let began = Instant::now();
+        while began.elapsed() < WAIT_FOR_CACHE {
+            if let Some(lease) = self.engine.lease() {
+                return Ok(lease);
+            }
+            tokio::time::sleep(Duration::from_millis(50)).await;
+        }
+        Err(Error::Unavailable(
+            "the cache is off, so all reads come from MySQL: see the cache's status".into(),
+        ))
+    }
+
+    async fn advance(&mut self, count: usize) -> Result<()> {
+        self.job.done += count as i64;
+        self.job.total = self.job.total.max(self.job.done);
+        if self.saved_at.elapsed() >= SAVE_EVERY {
+            self.engine.store.session().await?.save_progress(self.kind, &self.job).await?;
+            self.saved_at = Instant::now();
+        }
+        Ok(())
+    }
+
+    async fn audit(&mut self, lease: &Lease, keys: Vec<Key>) -> Result<()> {
+        let count = if self.kind == JobKind::Audit { keys.len() } else { 0 };
+        for Key { kind, id } in self.engine.audit(lease, keys).await? {
+            self.job.report(format!(
+                "the cached {} {id:?} differed from MySQL, and was repaired",
+                format!("{kind:?}").to_lowercase()
+            ));
+        }
+        self.advance(count).await
+    }
+
+    async fn audit_carts(&mut self, carts: &[CartId]) -> Result<()> {
+        for carts in carts.chunks(KEYS_AT_ONCE) {
+            let lease = self.lease().await?;
+            self.audit(&lease, carts.iter().map(Cart::key).collect()).await?;
+        }
+        Ok(())
+    }
+
+    async fn audit_everything(&mut self) -> Result<()> {
+        let lease = self.lease().await?;
+        self.job.total = match self.kind {
+            JobKind::Rebuild => self.engine.store.session().await?.count_carts().await?,
+            JobKind::Audit => 0,
+        };
+        let mut cursor = Some(ScanCursor::default()).filter(|_| self.kind == JobKind::Audit);
+        while let Some(at) = cursor {
+            let (keys, next) = lease.space.scan(at, 10 * KEYS_AT_ONCE).await?;
+            self.job.total += keys.len() as i64;
+            cursor = next;
+        }
+        cursor = Some(ScanCursor::default());
+        while let Some(at) = cursor {
+            let (keys, next) = lease.space.scan(at, KEYS_AT_ONCE).await?;
+            self.audit(&lease, keys).await?;
+            cursor = next;
+        }
+        Ok(())
+    }
+
+    async fn rebuild(&mut self, named: Option<Vec<CartId>>) -> Result<()> {
+        loop {
+            let after = self.job.resume_after.as_str();
+            let carts = match &named {
+                Some(carts) => carts[carts.partition_point(|id| **id <= *after)..]
+                    .iter()
+                    .take(KEYS_AT_ONCE)
+                    .cloned()
+                    .collect(),
+                None => self.engine.store.session().await?.cart_ids(after, KEYS_AT_ONCE).await?,
+            };
+            let Some(last) = carts.last() else { return Ok(()) };
+            self.lease().await?;
+            self.engine
+                .carry_out(carts.iter().map(|id| Command::Refresh(Cart::key(id))).collect())
+                .await?;
+            self.job.resume_after = last.to_string();
+            self.advance(carts.len()).await?;
+        }
+    }
+}

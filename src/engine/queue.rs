@@ -1,0 +1,346 @@
+//! Forms batches from the writes that are waiting.
+//!
+//! MySQL's locks are what keeps batches apart. The queue only saves them the trouble of finding
+//! out: a write that needs a row that one of our batches holds is parked until that batch ends.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use foldhash::HashMap;
+use parking_lot::Mutex;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, oneshot};
+
+use super::{Engine, Error, Result};
+use crate::retry::Backoff;
+use crate::shop::command::{Command, Outcome, Request};
+use crate::shop::ledger::{Access, Need};
+use crate::shop::record::Key;
+
+const MAX_WAITING: usize = 4096;
+const MAX_BATCH: usize = 512;
+/// Transactions that may wait for a lock. They run beside the lanes, so that they delay nobody.
+const MAX_WAITERS: usize = 8;
+/// Longer than MySQL takes to free the locks of an instance that has stopped.
+const PATIENCE: Duration = Duration::from_secs(6);
+/// After this many setbacks a write stops giving way.
+const STARVING: u32 = 4;
+
+pub struct Write {
+    pub request: Request,
+    /// All that it has been seen to need so far.
+    pub needs: Vec<Need>,
+    /// It was in a batch that failed, and may be the cause.
+    pub suspect: bool,
+    deadline: Instant,
+    times_parked: u32,
+    /// The rows that it found locked by others, the latest last.
+    found_busy: Vec<Key>,
+    reply: oneshot::Sender<Result<Outcome>>,
+    _place: Option<OwnedSemaphorePermit>,
+}
+
+impl Write {
+    pub fn answer(self, result: Result<Outcome>) {
+        let _ = self.reply.send(result);
+    }
+
+    pub fn is_overdue(&self) -> bool {
+        Instant::now() >= self.deadline
+    }
+
+    pub fn note_needs(&mut self, needs: impl Iterator<Item = Need>) {
+        self.needs.extend(needs);
+        self.needs.sort_unstable();
+        self.needs.dedup();
+    }
+
+    fn locks(&self) -> impl Iterator<Item = &Key> {
+        self.needs.iter().filter(|(_, access)| *access == Access::Locked).map(|(key, _)| key)
+    }
+}
+
+pub struct Queue {
+    state: Mutex<State>,
+    places: Arc<Semaphore>,
+    /// Bounds the suspects that run at once, each in a transaction of its own.
+    pub suspects: Semaphore,
+}
+
+#[derive(Default)]
+struct State {
+    ready: VecDeque<Write>,
+    holds: HashMap<Key, Hold>,
+    free_lanes: usize,
+    waiters: usize,
+    last_holder: u64,
+}
+
+struct Hold {
+    holder: u64,
+    role: Role,
+    parked: Vec<Write>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Role {
+    Lane,
+    Waiter,
+    Suspect,
+}
+
+/// A transaction's turn and the rows that it holds. Dropping it lets the next ones go.
+pub struct Turn {
+    engine: Arc<Engine>,
+    id: u64,
+    role: Role,
+    pub keys: Vec<Key>,
+}
+
+impl Queue {
+    pub fn new(lanes: usize) -> Self {
+        Self {
+            state: Mutex::new(State { free_lanes: lanes, ..State::default() }),
+            places: Arc::new(Semaphore::new(MAX_WAITING)),
+            suspects: Semaphore::new(MAX_WAITERS),
+        }
+    }
+}
+
+impl State {
+    fn turn(&mut self, engine: &Arc<Engine>, role: Role) -> Turn {
+        self.last_holder += 1;
+        Turn { engine: engine.clone(), id: self.last_holder, role, keys: Vec::new() }
+    }
+
+    fn blocker(&self, write: &Write, holder: u64) -> Option<(Key, Role)> {
+        write.locks().find_map(|key| {
+            let hold = self.holds.get(key).filter(|hold| hold.holder != holder)?;
+            Some((key.clone(), hold.role))
+        })
+    }
+
+    fn park(&mut self, key: &Key, mut write: Write) {
+        write.times_parked += 1;
+        match self.holds.get_mut(key) {
+            Some(hold) => hold.parked.push(write),
+            None => self.ready.push_back(write),
+        }
+    }
+
+    fn enqueue(&mut self, write: Write) {
+        match self.blocker(&write, 0) {
+            Some((key, _)) => self.park(&key, write),
+            None => self.ready.push_back(write),
+        }
+    }
+
+    /// False if another turn has the key.
+    fn hold(&mut self, turn: &mut Turn, key: &Key) -> bool {
+        let hold = self.holds.entry(key.clone()).or_insert_with(|| {
+            turn.keys.push(key.clone());
+            Hold { holder: turn.id, role: turn.role, parked: Vec::new() }
+        });
+        hold.holder == turn.id
+    }
+
+    fn release(&mut self, turn: &mut Turn) {
+        for key in turn.keys.drain(..).rev() {
+            for write in self.holds.remove(&key).into_iter().flat_map(|hold| hold.parked).rev() {
+                self.ready.push_front(write);
+            }
+        }
+    }
+
+    /// Starts a lane if there is work and room. It takes its batch only once it runs, so the batch
+    /// is whatever has arrived by then, and no timer is needed.
+    fn dispatch(&mut self, engine: &Arc<Engine>) {
+        let is_stuck =
+            |write: &Write| self.blocker(write, 0).is_some_and(|(_, role)| must_wait(write, role));
+        if self.free_lanes > 0 && self.ready.front().is_some_and(|write| !is_stuck(write)) {
+            self.free_lanes -= 1;
+            let engine = engine.clone();
+            tokio::spawn(async move {
+                let turn = engine.writes.state.lock().turn(&engine, Role::Lane);
+                engine.run_lane(turn).await;
+            });
+        }
+    }
+}
+
+/// A write that needs rows from two busy lanes could miss one or the other for ever. So after a
+/// while it stays at the front, and no batch starts until the lanes have ended.
+fn must_wait(write: &Write, blocker: Role) -> bool {
+    blocker == Role::Lane && write.times_parked >= STARVING
+}
+
+impl Turn {
+    /// Takes every write that is ready and needs no row of another turn.
+    pub fn take_batch(&mut self) -> Vec<Write> {
+        let engine = self.engine.clone();
+        let mut state = engine.writes.state.lock();
+        // A waiter has its lock now, and is about to run like any lane.
+        state.release(self);
+        let (mut batch, mut suspects) = (Vec::new(), Vec::new());
+        while batch.len() < MAX_BATCH
+            && let Some(write) = state.ready.pop_front()
+        {
+            if write.is_overdue() {
+                let contended = write.times_parked > 0 || !write.found_busy.is_empty();
+                write.answer(Err(if contended { Error::Busy } else { Error::Overloaded }));
+            } else if let Some((key, role)) = state.blocker(&write, self.id) {
+                if must_wait(&write, role) {
+                    state.ready.push_front(write);
+                    break;
+                }
+                state.park(&key, write);
+            } else if write.suspect {
+                let mut turn = state.turn(&engine, Role::Suspect);
+                write.locks().for_each(|key| _ = state.hold(&mut turn, key));
+                suspects.push((turn, write));
+            } else {
+                write.locks().for_each(|key| _ = state.hold(self, key));
+                batch.push(write);
+            }
+        }
+        state.dispatch(&engine);
+        drop(state);
+        for (turn, write) in suspects {
+            tokio::spawn(engine.clone().run_suspect(turn, write));
+        }
+        batch
+    }
+
+    /// Holds rows that the batch turned out to need. Removes and returns those that another turn has.
+    pub fn hold_more(&mut self, keys: &mut Vec<Key>) -> Vec<Key> {
+        let engine = self.engine.clone();
+        let mut state = engine.writes.state.lock();
+        keys.extract_if(.., |key| !state.hold(self, key)).collect()
+    }
+
+    /// Ends the turn, and finds a next chance for the writes that it did not carry out.
+    /// Each comes with the row that it found locked, if that was the reason.
+    pub fn end(mut self, put_off: Vec<(Write, Option<Key>)>) {
+        let engine = self.engine.clone();
+        let mut state = engine.writes.state.lock();
+        state.release(&mut self);
+        let mut waiters = Vec::new();
+        for (mut write, busy) in put_off {
+            let Some(key) = busy.filter(|key| !state.holds.contains_key(key)) else {
+                state.enqueue(write);
+                continue;
+            };
+            write.found_busy.push(key.clone());
+            let setbacks = write.found_busy.len() as u32;
+            if setbacks == 1 {
+                // Most likely another instance's batch, which has ended by the time we try again.
+                state.ready.push_back(write);
+            } else if state.waiters < MAX_WAITERS {
+                state.waiters += 1;
+                let mut turn = state.turn(&engine, Role::Waiter);
+                let awaited = if setbacks > STARVING {
+                    &write.found_busy[..]
+                } else {
+                    std::slice::from_ref(&key)
+                };
+                awaited.iter().for_each(|key| _ = state.hold(&mut turn, key));
+                turn.keys.sort_unstable();
+                state.park(&key, write);
+                waiters.push(turn);
+            } else {
+                let engine = engine.clone();
+                tokio::spawn(async move {
+                    Backoff::CONTENTION.wait(setbacks).await;
+                    engine.enqueue([write]);
+                });
+            }
+        }
+        drop(state);
+        for turn in waiters {
+            tokio::spawn(engine.clone().run_waiter(turn));
+        }
+    }
+}
+
+impl Drop for Turn {
+    fn drop(&mut self) {
+        let engine = self.engine.clone();
+        let mut state = engine.writes.state.lock();
+        state.release(self);
+        match self.role {
+            Role::Lane => state.free_lanes += 1,
+            Role::Waiter => state.waiters -= 1,
+            Role::Suspect => {}
+        }
+        state.dispatch(&engine);
+    }
+}
+
+fn prepare(
+    request: Request,
+    place: Option<OwnedSemaphorePermit>,
+) -> (Write, impl Future<Output = Result<Outcome>>) {
+    let (reply, answer) = oneshot::channel();
+    let write = Write {
+        needs: request.needs(),
+        request,
+        suspect: false,
+        deadline: Instant::now() + PATIENCE,
+        times_parked: 0,
+        found_busy: Vec::new(),
+        reply,
+        _place: place,
+    };
+    (write, async { answer.await.unwrap_or(Err(Error::OutcomeUnknown)) })
+}
+
+impl Engine {
+    fn enqueue(self: &Arc<Self>, writes: impl IntoIterator<Item = Write>) {
+        let mut state = self.writes.state.lock();
+        writes.into_iter().for_each(|write| state.enqueue(write));
+        state.dispatch(self);
+    }
+
+    /// Brings up to date the gauges that would cost too much to keep so.
+    pub fn refresh_metrics(&self) {
+        self.metrics
+            .writes_waiting
+            .set((MAX_WAITING - self.writes.places.available_permits()) as i64);
+    }
+
+    /// Carries out a caller's request. It runs to its end even if this future is dropped.
+    pub async fn write(self: &Arc<Self>, request: Request) -> Result<Outcome> {
+        let place =
+            self.writes.places.clone().try_acquire_owned().map_err(|_| Error::Overloaded)?;
+        let (write, answer) = prepare(request, Some(place));
+        self.enqueue([write]);
+        answer.await
+    }
+
+    /// As `write`, for operators and background work, which a full queue must not shut out.
+    /// The caller bounds how many it sends at once.
+    pub async fn write_all(
+        self: &Arc<Self>,
+        requests: impl IntoIterator<Item: Into<Request>>,
+    ) -> Vec<Result<Outcome>> {
+        let (writes, answers): (Vec<_>, Vec<_>) =
+            requests.into_iter().map(|request| prepare(request.into(), None)).unzip();
+        self.enqueue(writes);
+        let mut results = Vec::with_capacity(answers.len());
+        for answer in answers {
+            results.push(answer.await);
+        }
+        results
+    }
+
+    pub async fn write_urgent(self: &Arc<Self>, request: impl Into<Request>) -> Result<Outcome> {
+        let (write, answer) = prepare(request.into(), None);
+        self.enqueue([write]);
+        answer.await
+    }
+
+    /// Runs every command, and returns the first failure.
+    pub(super) async fn carry_out(self: &Arc<Self>, commands: Vec<Command>) -> Result<()> {
+        self.write_all(commands).await.into_iter().try_for_each(|result| result.map(drop))
+    }
+}

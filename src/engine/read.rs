@@ -1,0 +1,279 @@
+//! The read path: one batch to Redis, and for what that cannot answer, one batch to MySQL.
+
+use std::sync::Arc;
+
+use foldhash::HashMap;
+use tokio::sync::oneshot;
+
+use super::catalog::{absorb, split};
+use super::epoch::Lease;
+use super::lanes::{Full, Lanes};
+use super::{Engine, Error, Result};
+use crate::cache::{Claim, Found};
+use crate::shop::catalog::Catalog;
+use crate::shop::ledger::{Access, Ledger, Need, Stop};
+use crate::shop::record::{Key, Record};
+use crate::shop::view::{Resource, Subject};
+use crate::store::{self, Session};
+
+/// Where a read was answered from.
+#[derive(Clone, Copy, Debug, PartialEq, PartialOrd, Eq, Ord)]
+pub enum Source {
+    Hit,
+    Miss,
+    /// The cache is off, or does not hold this kind of record.
+    Bypass,
+}
+
+type Answer = (Result<Resource>, Source);
+
+struct Read {
+    key: Key,
+    /// `None` for a read that is only there to fill the cache.
+    asker: Option<(Subject, oneshot::Sender<Answer>)>,
+    source: Source,
+    /// The record under `key`, once it is known.
+    record: Option<Option<Record>>,
+    /// Whether Redis had nothing at all under the key.
+    may_fill: bool,
+}
+
+pub struct Queues {
+    redis: Lanes<Read>,
+    mysql: Lanes<Read>,
+}
+
+impl Default for Queues {
+    fn default() -> Self {
+        Self { redis: Lanes::new(2), mysql: Lanes::new(2) }
+    }
+}
+
+impl Read {
+    fn answer(self, result: Result<Resource>) {
+        if let Some((_, reply)) = self.asker {
+            let _ = reply.send((result, self.source));
+        }
+    }
+
+    /// Answers, or gives the read back with what it still needs.
+    fn try_answer(self, ledger: &mut Ledger) -> Option<(Self, Vec<Need>)> {
+        let (subject, _) = self.asker.as_ref()?;
+        // Each read shows its own record: two reads of one key may have found it at different times.
+        ledger.load(self.key.clone(), Access::Fresh, self.record.clone().flatten());
+        match subject.show(ledger) {
+            Ok(resource) => self.answer(Ok(resource)),
+            Err(Stop::Refused(refusal)) => self.answer(Err(refusal.into())),
+            Err(Stop::Needs(needs)) => return Some((self, needs)),
+        }
+        None
+    }
+}
+
+impl Engine {
+    /// Reflects every write that was committed before this call.
+    pub fn read(self: &Arc<Self>, subject: Subject) -> impl Future<Output = Answer> + use<> {
+        self.begin_read(subject, true)
+    }
+
+    /// As `read`, from MySQL alone.
+    pub fn read_stored(self: &Arc<Self>, subject: Subject) -> impl Future<Output = Answer> + use<> {
+        self.begin_read(subject, false)
+    }
+
+    fn begin_read(
+        self: &Arc<Self>,
+        subject: Subject,
+        use_cache: bool,
+    ) -> impl Future<Output = Answer> + use<> {
+        let (reply, answer) = oneshot::channel();
+        let key = subject.key();
+        let read = Read {
+            key,
+            asker: Some((subject, reply)),
+            source: Source::Bypass,
+            record: None,
+            may_fill: false,
+        };
+        if use_cache && read.key.kind.is_cached() {
+            match self.reads.redis.push(read) {
+                Ok(true) => drop(tokio::spawn(self.clone().run_redis_lane())),
+                Ok(false) => {}
+                Err(Full(read)) => read.answer(Err(Error::Overloaded)),
+            }
+        } else {
+            self.send_to_mysql(read);
+        }
+        async {
+            answer.await.unwrap_or_else(|_| {
+                (Err(Error::Internal("a read was dropped".into())), Source::Bypass)
+            })
+        }
+    }
+
+    fn send_to_mysql(self: &Arc<Self>, read: Read) {
+        match self.reads.mysql.push(read) {
+            Ok(true) => drop(tokio::spawn(self.clone().run_mysql_lane())),
+            Ok(false) => {}
+            Err(Full(read)) => read.answer(Err(Error::Overloaded)),
+        }
+    }
+
+    async fn run_redis_lane(self: Arc<Self>) {
+        let mut lane = self.reads.redis.lane();
+        while let Some(mut reads) = lane.next_batch() {
+            let mut ledger = match self.lease() {
+                Some(lease) => self.look_up(&lease, &mut reads).await,
+                None => None,
+            };
+            let hits = reads.iter().filter(|read| read.source == Source::Hit).count();
+            self.metrics.hits.inc_by(hits as u64);
+            self.metrics.misses.inc_by((reads.len() - hits) as u64);
+            for read in reads {
+                let unanswered = match &mut ledger {
+                    Some(ledger) if read.source == Source::Hit => {
+                        read.try_answer(ledger).map(|(read, _)| read)
+                    }
+                    _ => Some(read),
+                };
+                unanswered.into_iter().for_each(|read| self.send_to_mysql(read));
+            }
+        }
+    }
+
+    /// Notes in each read what Redis holds. Returns a ledger if the hits can be priced with no query.
+    async fn look_up(self: &Arc<Self>, lease: &Lease, reads: &mut [Read]) -> Option<Ledger> {
+        let keys: Vec<_> =
+            reads.iter().map(|read| read.key.clone()).chain([Catalog::only_key()]).collect();
+        let mut found = match lease.space.get(&keys).await {
+            Ok(found) => found,
+            Err(error) => {
+                tracing::warn!(%error, "reading from MySQL until Redis answers again");
+                self.give_up_lease();
+                return None;
+            }
+        };
+        // Checked after the reply: once the lease is over, writers may be skipping this epoch's keys.
+        if !lease.is_valid() {
+            return None;
+        }
+        let catalog = found.pop()?;
+        for (read, found) in reads.iter_mut().zip(found) {
+            read.may_fill = matches!(found, Found::Absent);
+            (read.source, read.record) = match found {
+                Found::Value { record, .. } => (Source::Hit, Some(record)),
+                _ => (Source::Miss, None),
+            };
+        }
+        match catalog {
+            Found::Value { record: Some(Record::Catalog(catalog)), .. } => {
+                return self.ledger_if_current(&lease.epoch, *catalog, lease.now());
+            }
+            Found::Absent => {
+                let key = Catalog::only_key();
+                self.send_to_mysql(Read {
+                    key,
+                    asker: None,
+                    source: Source::Miss,
+                    record: None,
+                    may_fill: true,
+                });
+            }
+            _ => {}
+        }
+        None
+    }
+
+    async fn run_mysql_lane(self: Arc<Self>) {
+        let mut lane = self.reads.mysql.lane();
+        while let Some(mut reads) = lane.next_batch() {
+            self.metrics.mysql_read_batches.inc();
+            let (claim, claimed) = self.claim_misses(&reads).await.unzip();
+            let claimed = claimed.unwrap_or_default();
+            let mut result = self.answer_from_mysql(&mut reads, &claimed).await;
+            if matches!(result, Err(store::Error::Unavailable(_) | store::Error::Conflict))
+                && self.is_ready()
+            {
+                // Most likely a connection from before a restart.
+                result = self.answer_from_mysql(&mut reads, &claimed).await;
+            }
+            match result {
+                Ok((epoch_id, fills)) => {
+                    if let Some(claim) = claim.filter(|claim| Some(claim.epoch_id()) == epoch_id) {
+                        self.publish(claim, &fills).await;
+                    }
+                }
+                Err(error) => {
+                    reads.into_iter().for_each(|read| read.answer(Err(error.clone().into())))
+                }
+            }
+        }
+    }
+
+    async fn claim_misses(&self, reads: &[Read]) -> Option<(Claim, Vec<Key>)> {
+        let mut keys: Vec<_> =
+            reads.iter().filter(|read| read.may_fill).map(|read| read.key.clone()).collect();
+        keys.sort_unstable();
+        keys.dedup();
+        self.lease()?.space.claim_absent(&keys).await.ok()
+    }
+
+    /// Removes the reads that it answers. Returns the records of the claimed keys that no writer
+    /// had locked, and the epoch under which they may be published.
+    async fn answer_from_mysql(
+        &self,
+        reads: &mut Vec<Read>,
+        claimed: &[Key],
+    ) -> store::Result<(Option<i64>, Vec<(Key, Option<Record>)>)> {
+        let mut session = self.store.session().await?;
+        let unknown = reads
+            .iter()
+            .filter(|read| read.record.is_none() && claimed.binary_search(&read.key).is_err());
+        let (_, unclaimed) = split(unknown.map(|read| (read.key.clone(), Access::Fresh)).collect());
+        let mut loaded = session.load(claimed, &unclaimed).await?;
+        if !loaded.busy.is_empty() {
+            let (_, busy) = split(loaded.busy.drain().map(|key| (key, Access::Fresh)).collect());
+            loaded.plain.extend(session.load(&[], &busy).await?.plain);
+        }
+        let records: HashMap<_, _> =
+            loaded.locked.iter().chain(&loaded.plain).map(|(key, record)| (key, record)).collect();
+        for read in reads.iter_mut().filter(|read| read.record.is_none()) {
+            read.record = records.get(&read.key).copied().cloned();
+        }
+
+        let mut ledger = self.ledger(&mut session, &loaded.standing).await?;
+        loop {
+            let (unanswered, needs): (Vec<_>, Vec<_>) =
+                reads.drain(..).filter_map(|read| read.try_answer(&mut ledger)).unzip();
+            *reads = unanswered;
+            if reads.is_empty() {
+                let epoch = loaded.standing.epoch;
+                return Ok((
+                    (epoch.mysql_id == *session.mysql_id()).then_some(epoch.id),
+                    loaded.locked,
+                ));
+            }
+            supply(&mut session, &mut ledger, needs.concat()).await?;
+        }
+    }
+}
+
+/// Loads what is needed with plain reads. What was to be locked is only treated as if it were.
+pub(super) async fn supply(
+    session: &mut Session,
+    ledger: &mut Ledger,
+    needs: Vec<Need>,
+) -> store::Result<()> {
+    const KEYS_PER_LOAD: usize = 4096;
+    let (as_if_locked, plain) = split(needs);
+    for keys in plain.chunks(KEYS_PER_LOAD) {
+        let copy_revision = ledger.catalog().revision();
+        absorb(ledger, session.load(&[], keys).await?, Some(copy_revision));
+    }
+    for keys in as_if_locked.chunks(KEYS_PER_LOAD) {
+        for (key, record) in session.load(&[], keys).await?.plain {
+            ledger.load(key, Access::Locked, record);
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,89 @@
+//! Sends each event to the shop, in order and at least once, signed as Standard Webhooks.
+
+use std::time::{Duration, Instant};
+
+use super::{Engine, NumberedEvent, Result};
+use crate::retry::Backoff;
+use crate::shop::values::digest;
+
+const RETRY: Backoff =
+    Backoff { first: Duration::from_millis(250), longest: Duration::from_secs(20) };
+const DEADLINE: Duration = Duration::from_secs(15);
+const POLL: Duration = Duration::from_millis(200);
+const PAGE: usize = 500;
+
+pub struct Webhook {
+    url: reqwest::Url,
+    /// Each signs, so that a receiver can move from one secret to the next at its own pace.
+    signers: Vec<standardwebhooks::Webhook>,
+    client: reqwest::Client,
+}
+
+impl Webhook {
+    pub fn new(url: reqwest::Url, secrets: &[&str]) -> std::result::Result<Self, String> {
+        let signers = secrets.iter().map(|secret| {
+            standardwebhooks::Webhook::new(secret).ok().filter(|_| secret.len() >= 32)
+        });
+        let signers = signers.collect::<Option<Vec<_>>>().filter(|signers| !signers.is_empty());
+        let signers = signers.ok_or(
+            "CARTD_WEBHOOK_SECRET must be whsec_ and then at least 24 random bytes in base64",
+        )?;
+        let client = reqwest::Client::builder()
+            .timeout(DEADLINE)
+            .redirect(reqwest::redirect::Policy::none())
+            .build();
+        Ok(Self { url, signers, client: client.map_err(|error| error.to_string())? })
+    }
+
+    async fn send(&self, event: &NumberedEvent) -> std::result::Result<(), String> {
+        let body = serde_json::to_vec(event).map_err(|error| error.to_string())?;
+        // Not the event's number alone, which starts again if the database is restored.
+        let id = format!("evt_{}_{}", event.id, digest(&[&body]));
+        let now = jiff::Timestamp::now().as_second();
+        let signatures: Vec<_> =
+            self.signers.iter().filter_map(|signer| signer.sign(&id, now, &body).ok()).collect();
+        let request = self
+            .client
+            .post(self.url.clone())
+            .header("content-type", "application/json")
+            .header("webhook-id", id)
+            .header("webhook-timestamp", now)
+            .header("webhook-signature", signatures.join(" "))
+            .body(body);
+        // The URL may hold a secret.
+        let status =
+            request.send().await.map_err(|error| error.without_url().to_string())?.status();
+        if status.is_success() { Ok(()) } else { Err(format!("the receiver answered {status}")) }
+    }
+}
+
+impl Engine {
+    pub(super) async fn deliver_events(&self, webhook: &Webhook) -> Result<()> {
+        loop {
+            let cursors = self.store.session().await?.event_cursors().await?;
+            let (events, last) =
+                self.events(Some(cursors.delivered.max(cursors.deleted)), PAGE).await?;
+            if events.is_empty() {
+                tokio::time::sleep(POLL).await;
+            }
+            let mut marked_at = Instant::now();
+            for event in &events {
+                let mut failures = 0;
+                while let Err(error) = webhook.send(event).await {
+                    tracing::warn!(
+                        event = event.id,
+                        error,
+                        "a webhook failed, and will be sent again"
+                    );
+                    self.metrics.webhook_failures.inc();
+                    failures += 1;
+                    RETRY.wait(failures).await;
+                }
+                if event.id == last || marked_at.elapsed() > POLL {
+                    self.store.session().await?.mark_delivered(event.id).await?;
+                    marked_at = Instant::now();
+                }
+            }
+        }
+    }
+}
