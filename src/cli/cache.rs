@@ -1,0 +1,100 @@
+//! `cartd cache`. It talks to MySQL and Redis, so it works with or without a running instance.
+
+use std::process::ExitCode;
+use std::time::Duration;
+
+use anyhow::{Result, bail};
+use clap::{Args, Subcommand};
+
+use super::settings::{Servers, Shop};
+use crate::shop::command::Command;
+use crate::shop::job::{JobInput, JobKind, JobState};
+use crate::shop::values::CartId;
+use crate::shop::view::{Resource, Subject};
+
+#[derive(Subcommand)]
+pub enum Cache {
+    /// Say whether the cache is on, and if not, who holds it off
+    Status(Target),
+    /// Load carts from MySQL into the cache. It is safe under traffic
+    #[command(after_help = "Examples:\n  cartd cache rebuild\n  cartd cache rebuild u42 u43")]
+    Rebuild(Run),
+    /// Compare the cache with MySQL and repair it, and check the books. Exits 1 on divergence
+    Audit(Run),
+}
+
+#[derive(Args)]
+pub struct Target {
+    #[command(flatten)]
+    servers: Servers,
+    #[command(flatten)]
+    shop: Shop,
+}
+
+#[derive(Args)]
+pub struct Run {
+    /// Only these carts
+    #[arg(value_parser = CartId::parse)]
+    carts: Vec<CartId>,
+    #[command(flatten)]
+    target: Target,
+}
+
+impl Cache {
+    pub async fn run(self) -> Result<ExitCode> {
+        match self {
+            Self::Status(target) => status(target).await,
+            Self::Rebuild(run) => run.job(JobKind::Rebuild).await,
+            Self::Audit(run) => run.job(JobKind::Audit).await,
+        }
+    }
+}
+
+async fn status(target: Target) -> Result<ExitCode> {
+    let status = target.servers.engine(target.shop, "cache")?.status().await?;
+    println!("{}", status.summary);
+    println!(
+        "state: {}, since {}, epoch {}",
+        status.state.as_str(),
+        status.since.timestamp(),
+        status.epoch
+    );
+    if let Some(rate) = status.hit_rate {
+        println!("hit rate: {:.1}% of {} reads", 100.0 * rate, status.hits + status.misses);
+    }
+    match (status.binlog.instance, status.binlog.fix) {
+        (Some(instance), _) => println!("binlog: followed by {instance}"),
+        (None, Some(fix)) => println!("binlog: not followed. To fix: {fix}"),
+        (None, None) => println!("binlog: no instance is following it"),
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+impl Run {
+    async fn job(self, kind: JobKind) -> Result<ExitCode> {
+        let engine = self.target.servers.engine(self.target.shop, "cache")?;
+        engine.start().await?;
+        engine.start_job_runners();
+        let carts = Some(self.carts).filter(|carts| !carts.is_empty());
+        engine.start_job(Command::StartJob(kind, JobInput { carts }).into()).await?;
+
+        let bar = super::progress_bar(0)?;
+        let job = loop {
+            tokio::time::sleep(Duration::from_millis(100)).await;
+            let Resource::Job(job) = engine.read(Subject::Job(kind)).await.0? else { continue };
+            bar.set_length(job.total as u64);
+            bar.set_position(job.done as u64);
+            if job.state != JobState::Running {
+                break job;
+            }
+        };
+        bar.finish_and_clear();
+        job.findings.iter().for_each(|finding| println!("{finding}"));
+        if let Some(error) = &job.error {
+            bail!("the {} failed: {error}", kind.id());
+        }
+        let done = if kind == JobKind::Audit { "entries checked" } else { "carts rebuilt" };
+        println!("{} {done}, {} diverged", job.done, job.diverged);
+        Ok(ExitCode::from(u8::from(kind == JobKind::Audit && job.diverged > 0)))
+    }
+}

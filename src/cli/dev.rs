@@ -1,0 +1,145 @@
+//! `cartd dev`.
+
+use std::fs::{self, DirBuilder, File};
+use std::net::SocketAddr;
+use std::os::unix::fs::DirBuilderExt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+use clap::Args;
+
+use super::serve::{Prepared, stop_signal};
+use super::settings::{Servers, Service, Shop};
+use crate::engine::Engine;
+use crate::local::{Mysql, Redis, random_secret};
+use crate::sheet;
+use crate::shop::command::Command;
+use crate::shop::values::{Code, Currency};
+
+#[derive(Args)]
+#[command(after_help = "Example:
+  cartd dev --data-dir /tmp/try --listen 127.0.0.1:9000")]
+pub struct Dev {
+    /// Where the data and the keys are kept between runs
+    #[arg(long, env = "CARTD_DATA_DIR", default_value = ".cartd")]
+    data_dir: PathBuf,
+    #[command(flatten)]
+    shop: Shop,
+    #[command(flatten)]
+    service: Service,
+}
+
+impl Dev {
+    pub async fn run(mut self) -> Result<()> {
+        let directory = &self.data_dir;
+        // The passwords and keys are inside these.
+        for private in ["keys", "mysql", "redis"] {
+            let created =
+                DirBuilder::new().recursive(true).mode(0o700).create(directory.join(private));
+            created.with_context(|| format!("cannot create {}", directory.display()))?;
+        }
+        let lock = File::create(directory.join("lock"))?;
+        lock.try_lock()
+            .ok()
+            .with_context(|| format!("another cartd dev is using {}", directory.display()))?;
+
+        let Service { api_key, admin_key, guest_secret, .. } = &mut self.service;
+        for (name, key) in [("api", api_key), ("admin", admin_key), ("guest", guest_secret)] {
+            if key.is_empty() {
+                *key = made_up_key(&directory.join("keys").join(name))?;
+            }
+        }
+        let prepared = Prepared::new(&self.service, true)?;
+        let stop = stop_signal()?;
+
+        eprintln!("Starting MySQL and Redis in {}", directory.display());
+        let mut mysql =
+            Mysql::start(&directory.join("mysql"), vec!["--performance-schema=OFF".into()]).await?;
+        let password = random_secret();
+        let mut redis =
+            Redis::start(&directory.join("redis"), &format!("requirepass {password}"), &[]).await?;
+        let redis_url = format!("redis://:{password}@127.0.0.1:{}", redis.port);
+        let servers = Servers { mysql_url: mysql.url(), redis_url, mysql_ca: None, redis_ca: None };
+
+        let served = async {
+            let engine = prepared.start_engine(&servers, self.shop).await?;
+            load_demo_once(&engine, &directory.join("mysql/demo-loaded")).await?;
+            let (address, env) = (prepared.address, directory.join("env"));
+            write_env(&env, address, &self.service, &servers, engine.currency())?;
+            prepared.serve(engine, stop, || announce(address, &env)).await
+        };
+        let result = served.await;
+        redis.process.stop().await;
+        mysql.process.stop().await;
+        result
+    }
+}
+
+fn made_up_key(path: &Path) -> Result<String> {
+    if !path.exists() {
+        fs::write(path, random_secret())?;
+    }
+    Ok(fs::read_to_string(path)?)
+}
+
+async fn load_demo_once(engine: &Arc<Engine>, marker: &Path) -> Result<()> {
+    if marker.exists() {
+        return Ok(());
+    }
+    // The same numbers of minor units, whatever the shop's currency is.
+    let mut sheet = sheet::read(include_bytes!("demo.csv"), &Currency::stored("USD"))?;
+    for (_, listing) in &mut sheet.listings {
+        listing.prices =
+            listing.prices.values().map(|price| (engine.currency().clone(), *price)).collect();
+    }
+    engine.import(sheet, false, drop).await?;
+    let ten_percent = serde_json::from_str(r#"{"percent_off": 10}"#)?;
+    engine.write_urgent(Command::PutDiscount(Code::stored("WELCOME10"), ten_percent)).await?;
+    Ok(fs::write(marker, "")?)
+}
+
+fn quoted(text: &str) -> String {
+    format!("'{}'", text.replace('\'', r"'\''"))
+}
+
+/// A file for the shell, so that the keys need never be printed.
+fn write_env(
+    path: &Path,
+    address: SocketAddr,
+    service: &Service,
+    servers: &Servers,
+    currency: &str,
+) -> Result<()> {
+    use std::io::Write;
+    use std::os::unix::fs::OpenOptionsExt;
+    let mut file =
+        File::options().write(true).create(true).truncate(true).mode(0o600).open(path)?;
+    let first = |keys: &str| keys.split(',').next().unwrap_or_default().trim().to_owned();
+    for (name, value) in [
+        ("URL", &*format!("http://{address}")),
+        ("API_KEY", &first(&service.api_key)),
+        ("ADMIN_KEY", &first(&service.admin_key)),
+        ("MYSQL_URL", &servers.mysql_url),
+        ("REDIS_URL", &servers.redis_url),
+        ("CURRENCY", currency),
+    ] {
+        writeln!(file, "export CARTD_{name}={}", quoted(value))?;
+    }
+    Ok(())
+}
+
+fn announce(address: SocketAddr, env: &Path) {
+    let env = quoted(&std::path::absolute(env).unwrap_or(env.into()).to_string_lossy());
+    println!(
+        r#"
+cartd is serving on http://{address}. Paste this into another terminal:
+
+  . {env}
+  curl "$CARTD_URL/v1/carts/u42/items" -H "Authorization: Bearer $CARTD_API_KEY" -d '{{"sku": "mug", "quantity": 2}}'
+
+The console and the demo shop: http://{address}/console/ (the key: echo "$CARTD_ADMIN_KEY")
+The API reference: http://{address}/docs/
+"#
+    );
+}

@@ -1,0 +1,80 @@
+//! `cartd import`.
+
+use std::fs::File;
+use std::io::Read;
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::{Context, Result, ensure};
+use clap::Args;
+
+use super::settings::{Servers, Shop};
+use crate::engine::ImportReport;
+use crate::sheet;
+
+/// As many changes as are worth reading in a terminal.
+const CHANGES_SHOWN: usize = 20;
+
+#[derive(Args)]
+#[command(after_help = "Examples:
+  cartd import products_export.csv --dry-run
+  cartd import prices.csv --currency EUR")]
+pub struct Import {
+    /// A Shopify or WooCommerce export, or a sheet of sku, name, price and stock, as CSV
+    file: PathBuf,
+    /// Show what would change, and change nothing
+    #[arg(long)]
+    dry_run: bool,
+    #[command(flatten)]
+    servers: Servers,
+    #[command(flatten)]
+    shop: Shop,
+}
+
+impl Import {
+    pub async fn run(self) -> Result<ExitCode> {
+        let engine = self.servers.engine(self.shop, "import")?;
+        let read = || {
+            let (file, limit) = (File::open(&self.file)?, sheet::MAX_BYTES as u64);
+            ensure!(file.metadata()?.len() <= limit, "it is over the limit of {limit} bytes");
+            let mut bytes = Vec::new();
+            file.take(limit + 1).read_to_end(&mut bytes)?;
+            Ok(sheet::read(&bytes, engine.currency())?)
+        };
+        let sheet = read().with_context(|| format!("cannot import {}", self.file.display()))?;
+        engine.start().await?;
+
+        let bar = super::progress_bar(sheet.listings.len())?;
+        let report = engine.import(sheet, self.dry_run, |rows| bar.inc(rows as u64)).await;
+        bar.finish_and_clear();
+        let report = report.context(
+            "the import was cut short. What was loaded stays, and running it again does the rest",
+        )?;
+        print(&report);
+        Ok(ExitCode::from(u8::from(report.problem_count > 0)))
+    }
+}
+
+fn print(report: &ImportReport) {
+    let ImportReport { dry_run, created, updated, unchanged, changes, problem_count, problems } =
+        report;
+    let and_more = |total: u64, shown: usize| {
+        if total > shown as u64 {
+            println!("and {} more", total - shown as u64);
+        }
+    };
+    if *dry_run {
+        for change in changes.iter().take(CHANGES_SHOWN) {
+            println!("row {}: {} would be {}", change.row, change.sku, change.change);
+        }
+        and_more(created + updated, CHANGES_SHOWN);
+    }
+    for problem in problems {
+        println!("row {}: {}", problem.row, problem.message);
+    }
+    and_more(*problem_count, problems.len());
+    let ending = if *dry_run { " (dry run: nothing was changed)" } else { "" };
+    println!(
+        "{created} created, {updated} updated, {unchanged} unchanged, {problem_count} left out{ending}"
+    );
+}

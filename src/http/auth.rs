@@ -1,0 +1,141 @@
+//! Who is calling, and extractors that prove that they may.
+
+use axum::extract::FromRequestParts;
+use axum::http::request::Parts;
+use axum::http::{StatusCode, header};
+use subtle::ConstantTimeEq;
+
+use super::App;
+use super::body::Ticket;
+use super::params::path_param;
+use super::problem::{Answer, Problem, Trouble};
+use super::respond;
+use crate::shop::command::Command;
+use crate::shop::pricing::Tags;
+use crate::shop::values::CartId;
+
+#[derive(Debug, PartialEq)]
+pub enum Caller {
+    Backend,
+    Admin,
+    /// A guest or a signed-in shopper, with the one cart that is theirs.
+    Shopper(CartId),
+}
+
+pub fn unauthorized(reason: impl Into<String>) -> Problem {
+    Trouble::Unauthorized { reason: reason.into() }.into()
+}
+
+pub fn forbidden<T>(reason: &'static str) -> Answer<T> {
+    Err(Trouble::Forbidden { reason }.into())
+}
+
+impl Caller {
+    async fn identify(parts: &Parts, app: App) -> Answer<Self> {
+        let token = parts
+            .headers
+            .get(header::AUTHORIZATION)
+            .and_then(|value| value.to_str().ok()?.split_once(' '))
+            .and_then(|(scheme, token)| {
+                scheme.eq_ignore_ascii_case("bearer").then_some(token.trim())
+            })
+            .ok_or_else(|| {
+                unauthorized("send the header Authorization: Bearer and a key or token")
+            })?;
+        let is_among =
+            |keys: &[String]| keys.iter().any(|key| key.as_bytes().ct_eq(token.as_bytes()).into());
+        if is_among(&app.config.api_keys) {
+            return Ok(Self::Backend);
+        }
+        if is_among(&app.config.admin_keys) {
+            return Ok(Self::Admin);
+        }
+        let cart = match (app.guests.verify(token), &app.shoppers) {
+            (Some(cart), _) => cart,
+            (None, Some(shoppers)) => shoppers.verify(token).await?,
+            (None, None) => return Err(unauthorized("this is not a valid key or token")),
+        };
+        app.shopper_limit.spend(&cart, "requests")?;
+        Ok(Self::Shopper(cart))
+    }
+}
+
+/// Holds the API key.
+pub struct Backend;
+/// Holds the admin key.
+pub struct Admin(App);
+/// Holds the API key, or is a shopper.
+pub struct Storefront;
+
+/// May use the cart in the path.
+pub struct CartAccess {
+    pub id: CartId,
+    pub caller: Caller,
+    pub if_match: Option<Tags>,
+    pub if_none_match: Option<Tags>,
+}
+
+const NEEDS_API_KEY: &str = "this route needs the API key";
+
+impl FromRequestParts<App> for Backend {
+    type Rejection = Problem;
+
+    async fn from_request_parts(parts: &mut Parts, app: &App) -> Answer<Self> {
+        match Caller::identify(parts, app).await? {
+            Caller::Backend => Ok(Self),
+            _ => forbidden(NEEDS_API_KEY),
+        }
+    }
+}
+
+impl FromRequestParts<App> for Admin {
+    type Rejection = Problem;
+
+    async fn from_request_parts(parts: &mut Parts, app: &App) -> Answer<Self> {
+        match Caller::identify(parts, app).await? {
+            Caller::Admin => Ok(Self(app)),
+            _ => forbidden("this route needs the admin key"),
+        }
+    }
+}
+
+impl FromRequestParts<App> for Storefront {
+    type Rejection = Problem;
+
+    async fn from_request_parts(parts: &mut Parts, app: &App) -> Answer<Self> {
+        match Caller::identify(parts, app).await? {
+            Caller::Admin => forbidden(NEEDS_API_KEY),
+            _ => Ok(Self),
+        }
+    }
+}
+
+impl FromRequestParts<App> for CartAccess {
+    type Rejection = Problem;
+
+    async fn from_request_parts(parts: &mut Parts, app: &App) -> Answer<Self> {
+        let caller = Caller::identify(parts, app).await?;
+        let id = path_param(parts, |params| params.iter().next().map(|(_, value)| value)).await?;
+        match &caller {
+            Caller::Admin => forbidden(NEEDS_API_KEY),
+            Caller::Shopper(own) if *own != id => forbidden("this token is for another cart"),
+            _ => Ok(Self {
+                id,
+                caller,
+                if_match: respond::tags(&parts.headers, header::IF_MATCH),
+                if_none_match: respond::tags(&parts.headers, header::IF_NONE_MATCH),
+            }),
+        }
+    }
+}
+
+impl Admin {
+    pub async fn write(self, ticket: Ticket, status: StatusCode, command: Command) -> Answer {
+        let outcome = self.0.engine.write_urgent(ticket.request(&Caller::Admin, command)).await?;
+        Ok(respond::written(status, outcome))
+    }
+
+    pub async fn read(self, subject: crate::shop::view::Subject) -> Answer {
+        respond::read(self.0, subject).await
+    }
+}

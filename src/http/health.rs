@@ -1,0 +1,60 @@
+//! Health checks and metrics.
+
+use std::sync::atomic::Ordering;
+
+use axum::extract::State;
+use axum::http::{StatusCode, header};
+use axum::response::{IntoResponse, Response};
+use serde::Serialize;
+use utoipa::ToSchema;
+use utoipa_axum::router::OpenApiRouter;
+use utoipa_axum::routes;
+
+use super::auth::Admin;
+use super::problem::{Answer, Problem, Trouble};
+use super::{App, respond};
+
+pub fn routes() -> OpenApiRouter<App> {
+    OpenApiRouter::new()
+        .routes(routes!(check_health))
+        .routes(routes!(check_readiness))
+        .routes(routes!(get_metrics))
+}
+
+#[derive(Serialize, ToSchema)]
+struct Health {
+    #[schema(example = "ok")]
+    status: &'static str,
+}
+
+/// Whether the process is alive
+#[utoipa::path(get, path = "/healthz", responses((status = 200, body = Health)))]
+async fn check_health() -> Response {
+    respond::json(StatusCode::OK, &Health { status: "ok" })
+}
+
+/// Whether to send it traffic
+///
+/// It is ready while it reaches a writable MySQL and is not stopping. Redis plays no part.
+#[utoipa::path(get, path = "/readyz", responses((status = 200, body = Health)))]
+async fn check_readiness(State(app): State<App>) -> Answer {
+    if app.engine.is_ready() && !app.stopping.load(Ordering::Relaxed) {
+        Ok(check_health().await)
+    } else {
+        Err(Trouble::ServiceUnavailable.into())
+    }
+}
+
+/// This instance's metrics, for Prometheus
+#[utoipa::path(get, path = "/metrics", responses((status = 200, body = String, content_type = "application/openmetrics-text")))]
+async fn get_metrics(State(app): State<App>, _: Admin) -> Answer {
+    app.engine.refresh_metrics();
+    let mut text = String::new();
+    prometheus_client::encoding::text::encode(&mut text, &app.registry)
+        .map_err(|error| Problem::because(Trouble::Internal, error))?;
+    Ok((
+        [(header::CONTENT_TYPE, "application/openmetrics-text; version=1.0.0; charset=utf-8")],
+        text,
+    )
+        .into_response())
+}

@@ -1,0 +1,82 @@
+//! `/admin/catalog/import`.
+
+use std::time::Duration;
+
+use axum::extract::{Request, State};
+use axum::http::StatusCode;
+use serde::Deserialize;
+use utoipa::IntoParams;
+use utoipa_axum::router::OpenApiRouter;
+use utoipa_axum::routes;
+
+use super::auth::{Admin, Caller};
+use super::body::{self, Ticket};
+use super::params::Query;
+use super::problem::{Answer, Problem, Trouble};
+use super::{App, respond};
+use crate::engine::ImportReport;
+use crate::sheet;
+use crate::shop::command::Command;
+use crate::shop::refusal::Refusal;
+use crate::shop::values::Currency;
+
+const UPLOAD_PATIENCE: Duration = Duration::from_secs(600);
+
+pub fn routes() -> OpenApiRouter<App> {
+    OpenApiRouter::new().routes(routes!(import_catalog))
+}
+
+#[derive(Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+struct Options {
+    /// Show what would change, and change nothing.
+    #[serde(default)]
+    dry_run: bool,
+    /// The currency of prices that name none. The shop's default if left out.
+    currency: Option<Currency>,
+}
+
+/// Import a catalog or stock file
+///
+/// Rows that make no sense are listed and left out, and the rest load. One import runs at a time.
+#[utoipa::path(
+    post, path = "/admin/catalog/import", params(Options),
+    request_body(content = String, content_type = "text/csv", example = "sku,name,price,stock\nmug,Mug,12.50,100\n"),
+    responses((status = 200, body = ImportReport))
+)]
+async fn import_catalog(
+    State(app): State<App>,
+    _: Admin,
+    Query(options): Query<Options>,
+    request: Request,
+) -> Answer {
+    let slot = app.import_slot.try_acquire().map_err(|_| Refusal::JobRunning)?;
+    let (parts, body) = request.into_parts();
+    let bytes = body::read(body, sheet::MAX_BYTES, UPLOAD_PATIENCE, |_| Ok(())).await?;
+    let currency = options.currency.unwrap_or_else(|| app.engine.currency().clone());
+    let panicked = |error| Problem::because(Trouble::Internal, error);
+
+    // In a task of its own, so that it runs to its end if the caller hangs up.
+    let import = async move {
+        let _slot = slot;
+        let read = move || (Ticket::new(&parts, || &bytes), sheet::read(&bytes, &currency));
+        let (ticket, sheet) = tokio::task::spawn_blocking(read).await.map_err(panicked)?;
+        let sheet = sheet.map_err(|error| Trouble::UnreadableFile { reason: error.to_string() })?;
+        let receipt = ticket?.request(&Caller::Admin, Command::Acknowledge);
+        let is_keyed = receipt.idempotency.is_some() && !options.dry_run;
+        if is_keyed && app.engine.is_repeat(&receipt).await? {
+            return Ok(respond::mark_replay(
+                respond::json(StatusCode::OK, &ImportReport::default()),
+                true,
+            ));
+        }
+        let cut_short = |error| Problem::because(Trouble::OutcomeUnknown, error);
+        let report = app.engine.import(sheet, options.dry_run, drop).await.map_err(cut_short)?;
+        if is_keyed {
+            app.engine.write_urgent(receipt).await.map_err(cut_short)?;
+        }
+        Ok(respond::json(StatusCode::OK, &report))
+    };
+    tokio::spawn(import).await.map_err(panicked)?
+}

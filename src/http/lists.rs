@@ -1,0 +1,94 @@
+//! The admin lists. A page may be short or even empty: the list ends only when `next` is null.
+
+use axum::extract::State;
+use axum::http::StatusCode;
+use serde::{Deserialize, Serialize};
+use utoipa::{IntoParams, ToSchema};
+use utoipa_axum::router::OpenApiRouter;
+use utoipa_axum::routes;
+
+use super::auth::Admin;
+use super::params::{Query, page_size};
+use super::problem::Answer;
+use super::respond::Shown;
+use super::{App, respond};
+use crate::engine::Filter;
+use crate::shop::order::Status;
+use crate::shop::pricing::CartView;
+use crate::shop::values::{CustomerId, Sku, Time};
+use crate::shop::view::{OrderView, ProductView};
+
+pub fn routes() -> OpenApiRouter<App> {
+    OpenApiRouter::new()
+        .routes(routes!(list_products))
+        .routes(routes!(list_orders))
+        .routes(routes!(list_carts))
+}
+
+/// Declares a list's query, its page and its handler. The query's own fields are those of the filter.
+macro_rules! list {
+    (
+        $(#[$summary:meta])* $handler:ident at $path:literal gives $page:ident { $items:ident: $item:ident },
+        $query:ident as $filter:ident { $($(#[$doc:meta])* $field:ident: $type:ident,)* }
+    ) => {
+        #[derive(Deserialize, IntoParams)]
+        #[serde(deny_unknown_fields)]
+        #[into_params(parameter_in = Query)]
+        struct $query {
+            $($(#[$doc])* $field: Option<$type>,)*
+            /// The `next` of the page before.
+            after: Option<String>,
+            /// 50 if left out.
+            #[param(minimum = 1, maximum = 200)]
+            limit: Option<usize>,
+        }
+
+        #[derive(Serialize, ToSchema)]
+        struct $page {
+            #[schema(value_type = Vec<$item>)]
+            $items: Vec<Shown>,
+            /// Null at the end of the list. A page before the end may be short, or empty.
+            #[schema(required)]
+            next: Option<String>,
+        }
+
+        $(#[$summary])*
+        #[utoipa::path(get, path = $path, params($query), responses((status = 200, body = $page)))]
+        async fn $handler(State(app): State<App>, _: Admin, Query(query): Query<$query>) -> Answer {
+            let filter = Filter::$filter { $($field: query.$field),* };
+            let (found, next) = app.engine.list(&filter, query.after.as_deref(), page_size(query.limit, 50, 200)?).await?;
+            let page = $page { $items: found.into_iter().map(Shown).collect(), next: next.map(Into::into) };
+            Ok(respond::json(StatusCode::OK, &page))
+        }
+    };
+}
+
+list! {
+    /// List products, by SKU
+    list_products at "/admin/products" gives ProductPage { products: ProductView },
+    ProductQuery as Products {
+        /// Part of the name or the SKU, in any letter case.
+        search: String,
+        sold_out: bool,
+    }
+}
+
+list! {
+    /// List orders, newest first
+    list_orders at "/admin/orders" gives OrderPage { orders: OrderView },
+    OrderQuery as Orders {
+        status: Status,
+        customer: CustomerId,
+        sku: Sku,
+    }
+}
+
+list! {
+    /// List carts, by id
+    list_carts at "/admin/carts" gives CartPage { carts: CartView },
+    CartQuery as Carts {
+        sku: Sku,
+        updated_since: Time,
+        abandoned: bool,
+    }
+}

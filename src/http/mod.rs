@@ -1,0 +1,151 @@
+//! The HTTP API.
+
+mod auth;
+mod body;
+mod cache;
+mod carts;
+mod catalog;
+mod console;
+mod events;
+mod health;
+mod import;
+mod limits;
+mod lists;
+mod observe;
+mod openapi;
+mod orders;
+mod params;
+mod problem;
+mod respond;
+mod server;
+mod tokens;
+
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::time::Duration;
+
+use axum::Router;
+use axum::http::{HeaderName, HeaderValue, Method, header};
+use ipnet::IpNet;
+use prometheus_client::registry::Registry;
+use tokio::sync::Semaphore;
+use tower_http::cors::CorsLayer;
+use utoipa_axum::router::OpenApiRouter;
+use utoipa_swagger_ui::SwaggerUi;
+
+pub use server::serve;
+pub use tokens::JwtConfig;
+
+use crate::engine::Engine;
+use limits::RateLimit;
+use problem::{Problem, Trouble};
+
+pub struct Config {
+    pub api_keys: Vec<String>,
+    pub admin_keys: Vec<String>,
+    /// The first signs, and all verify.
+    pub guest_secrets: Vec<String>,
+    pub jwt: Option<JwtConfig>,
+    pub cors_origins: Vec<HeaderValue>,
+    pub trusted_proxies: Vec<IpNet>,
+    pub shopper_requests_per_minute: u32,
+    pub guest_carts_per_minute: u32,
+    pub wrong_codes_per_minute: u32,
+    pub max_connections: usize,
+    pub read_timeout: Duration,
+    /// Whether the console has the demo shop.
+    pub demo: bool,
+}
+
+/// What every handler shares. It lasts as long as the process, which saves each request a count.
+type App = &'static Shared;
+
+struct Shared {
+    engine: Arc<Engine>,
+    config: Config,
+    guests: tokens::Guests,
+    shoppers: Option<tokens::Jwts>,
+    shopper_limit: RateLimit,
+    guest_limit: RateLimit,
+    wrong_code_limit: RateLimit,
+    body_budget: Semaphore,
+    import_slot: Semaphore,
+    traffic: observe::Traffic,
+    registry: Registry,
+    stopping: AtomicBool,
+}
+
+impl Shared {
+    fn new(engine: Arc<Engine>, mut config: Config) -> anyhow::Result<App> {
+        let mut registry = Registry::with_prefix("cartd");
+        engine.metrics.register(&mut registry);
+        Ok(Box::leak(Box::new(Self {
+            guests: tokens::Guests::new(&config.guest_secrets),
+            shoppers: config.jwt.take().map(tokens::Jwts::new).transpose()?,
+            shopper_limit: RateLimit::per_minute(config.shopper_requests_per_minute),
+            guest_limit: RateLimit::per_minute(config.guest_carts_per_minute),
+            wrong_code_limit: RateLimit::per_minute(config.wrong_codes_per_minute),
+            body_budget: Semaphore::new(body::BUDGET_BYTES),
+            import_slot: Semaphore::new(1),
+            traffic: observe::Traffic::new(&mut registry),
+            registry,
+            stopping: AtomicBool::new(false),
+            engine,
+            config,
+        })))
+    }
+}
+
+fn router(app: App) -> Router {
+    let mut storefront = OpenApiRouter::new()
+        .merge(carts::routes())
+        .merge(orders::routes())
+        .merge(catalog::storefront_routes());
+    if !app.config.cors_origins.is_empty() {
+        storefront = storefront.layer(cors(&app.config.cors_origins));
+    }
+    let (router, paths) = storefront
+        .merge(catalog::admin_routes())
+        .merge(import::routes())
+        .merge(lists::routes())
+        .merge(events::routes())
+        .merge(cache::routes())
+        .merge(health::routes())
+        .split_for_parts();
+    let reference = utoipa_swagger_ui::Config::from("/openapi.json").validator_url("none");
+    router
+        .merge(console::routes(app.config.demo))
+        .merge(
+            SwaggerUi::new("/docs")
+                .url("/openapi.json", openapi::complete(paths))
+                .config(reference),
+        )
+        .fallback(async || Problem::from(Trouble::NoSuchRoute))
+        .method_not_allowed_fallback(async || Problem::from(Trouble::MethodNotAllowed))
+        .with_state(app)
+}
+
+fn cors(origins: &[HeaderValue]) -> CorsLayer {
+    let named = HeaderName::from_static;
+    CorsLayer::new()
+        .allow_origin(origins.to_vec())
+        .allow_methods([Method::GET, Method::POST, Method::PUT, Method::PATCH, Method::DELETE])
+        .allow_headers([
+            header::AUTHORIZATION,
+            header::CONTENT_TYPE,
+            header::IF_MATCH,
+            header::IF_NONE_MATCH,
+            body::IDEMPOTENCY_KEY,
+            observe::REQUEST_ID,
+            named("traceparent"),
+            named("tracestate"),
+        ])
+        .expose_headers([
+            header::ETAG,
+            header::RETRY_AFTER,
+            header::CACHE_STATUS,
+            respond::REPLAYED,
+            observe::REQUEST_ID,
+        ])
+        .max_age(Duration::from_secs(7200))
+}

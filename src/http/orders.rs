@@ -1,0 +1,156 @@
+//! Checkout, and `/v1/orders`. They are for the backend alone, which knows tax and shipping.
+
+use axum::extract::State;
+use axum::http::StatusCode;
+use serde::Deserialize;
+use utoipa::ToSchema;
+use utoipa_axum::router::OpenApiRouter;
+use utoipa_axum::routes;
+
+use super::auth::{Backend, Caller, CartAccess};
+use super::body::{Ticket, Write};
+use super::params::Param;
+use super::problem::{Answer, Problem};
+use super::{App, respond};
+use crate::shop::cart::MAX_LINES;
+use crate::shop::checkout::{Basket, Checkout};
+use crate::shop::command::{Command, OrderChange};
+use crate::shop::edit::Item;
+use crate::shop::values::{
+    Amount, Attributes, BalanceId, Code, Currency, CustomerId, HoldSeconds, OrderId,
+};
+use crate::shop::view::{OrderView, Subject};
+
+pub fn routes() -> OpenApiRouter<App> {
+    OpenApiRouter::new()
+        .routes(routes!(check_out))
+        .routes(routes!(buy_now))
+        .routes(routes!(get_order))
+        .routes(routes!(confirm_order))
+        .routes(routes!(cancel_order))
+        .routes(routes!(extend_order))
+}
+
+async fn write(app: App, ticket: Ticket, command: Command) -> Answer {
+    Ok(respond::written(
+        StatusCode::OK,
+        app.engine.write(ticket.request(&Caller::Backend, command)).await?,
+    ))
+}
+
+/// Check a cart out
+///
+/// Reserves every line or none, fixes the prices, and makes a pending order. The same checkout
+/// again answers 200 with that order, and a changed one replaces it.
+#[utoipa::path(
+    post, path = "/v1/carts/{cart}/checkout", request_body = Option<Checkout>,
+    responses((status = 201, body = OrderView), (status = 200, body = OrderView))
+)]
+async fn check_out(
+    State(app): State<App>,
+    _: Backend,
+    cart: CartAccess,
+    Write(checkout, ticket): Write<Box<Checkout>>,
+) -> Answer {
+    write(app, ticket, Command::Checkout { id: cart.id, if_match: cart.if_match, checkout }).await
+}
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+#[schema(example = json!({"customer": "u42", "items": [{"sku": "mug", "quantity": 1}]}))]
+struct BuyNow {
+    #[schema(min_items = 1, max_items = 500)]
+    items: Vec<Item>,
+    discount_code: Option<Code>,
+    /// The shop's default if left out.
+    currency: Option<Currency>,
+    #[serde(default)]
+    attributes: Attributes,
+    /// Needed if a product or the code is limited for each customer.
+    customer: Option<CustomerId>,
+    tax: Option<Amount>,
+    shipping: Option<Amount>,
+    balance: Option<BalanceId>,
+    hold_seconds: Option<HoldSeconds>,
+}
+
+/// Order without a cart
+///
+/// For flash sales. Once a SKU is sold out, buyers are turned away without a transaction.
+#[utoipa::path(post, path = "/v1/orders", request_body = BuyNow, responses((status = 201, body = OrderView)))]
+async fn buy_now(State(app): State<App>, _: Backend, Write(body, ticket): Write<BuyNow>) -> Answer {
+    let BuyNow {
+        items,
+        discount_code,
+        currency,
+        attributes,
+        customer,
+        tax,
+        shipping,
+        balance,
+        hold_seconds,
+    } = body;
+    if !(1..=MAX_LINES).contains(&items.len()) {
+        return Err(Problem::invalid(format!("items: an order has 1 to {MAX_LINES}")));
+    }
+    let basket = Basket { items, discount_code, currency, attributes };
+    let command = Command::BuyNow(Box::new((
+        basket,
+        Checkout { customer, tax, shipping, balance, hold_seconds },
+    )));
+    Ok(respond::written(
+        StatusCode::CREATED,
+        app.engine.buy_now(ticket.request(&Caller::Backend, command)).await?,
+    ))
+}
+
+/// Read an order
+#[utoipa::path(get, path = "/v1/orders/{order}", responses((status = 200, body = OrderView)))]
+async fn get_order(State(app): State<App>, _: Backend, Param(id): Param<OrderId>) -> Answer {
+    respond::read(app, Subject::Order(id)).await
+}
+
+/// Confirm an order that is paid
+///
+/// An expired order takes all it needs again, or fails with `refund_required`.
+#[utoipa::path(post, path = "/v1/orders/{order}/confirm", responses((status = 200, body = OrderView)))]
+async fn confirm_order(
+    State(app): State<App>,
+    _: Backend,
+    Param(id): Param<OrderId>,
+    ticket: Ticket,
+) -> Answer {
+    write(app, ticket, Command::Order(id, OrderChange::Confirm)).await
+}
+
+/// Cancel an order, for good
+///
+/// Returns its stock, code use and balance once, whether or not it was confirmed.
+#[utoipa::path(post, path = "/v1/orders/{order}/cancel", responses((status = 200, body = OrderView)))]
+async fn cancel_order(
+    State(app): State<App>,
+    _: Backend,
+    Param(id): Param<OrderId>,
+    ticket: Ticket,
+) -> Answer {
+    write(app, ticket, Command::Order(id, OrderChange::Cancel)).await
+}
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+#[schema(example = json!({"hold_seconds": 600}))]
+struct Extension {
+    /// From now. 900 if left out.
+    hold_seconds: Option<HoldSeconds>,
+}
+
+/// Hold a pending order for longer
+#[utoipa::path(post, path = "/v1/orders/{order}/extend", request_body = Option<Extension>, responses((status = 200, body = OrderView)))]
+async fn extend_order(
+    State(app): State<App>,
+    _: Backend,
+    Param(id): Param<OrderId>,
+    Write(body, ticket): Write<Extension>,
+) -> Answer {
+    write(app, ticket, Command::Order(id, OrderChange::Extend(body.hold_seconds))).await
+}

@@ -1,0 +1,49 @@
+//! Path and query parameters that are valid before a handler runs.
+
+use axum::extract::{FromRequestParts, RawPathParams};
+use axum::http::request::Parts;
+use serde::de::{DeserializeOwned, IntoDeserializer, value};
+
+use super::App;
+use super::problem::{Answer, Problem};
+
+/// The last parameter in the path.
+pub struct Param<T>(pub T);
+
+pub struct Query<T>(pub T);
+
+pub async fn path_param<T: DeserializeOwned>(
+    parts: &mut Parts,
+    pick: fn(&RawPathParams) -> Option<&str>,
+) -> Answer<T> {
+    let params = RawPathParams::from_request_parts(parts, &())
+        .await
+        .map_err(|_| Problem::invalid("the path is not UTF-8"))?;
+    let text = pick(&params).unwrap_or_default();
+    T::deserialize(text.into_deserializer())
+        .map_err(|error: value::Error| Problem::invalid(error.to_string()))
+}
+
+impl<T: DeserializeOwned> FromRequestParts<App> for Param<T> {
+    type Rejection = Problem;
+
+    async fn from_request_parts(parts: &mut Parts, _: &App) -> Answer<Self> {
+        path_param(parts, |params| params.iter().last().map(|(_, value)| value)).await.map(Self)
+    }
+}
+
+impl<T: DeserializeOwned> FromRequestParts<App> for Query<T> {
+    type Rejection = Problem;
+
+    async fn from_request_parts(parts: &mut Parts, _: &App) -> Answer<Self> {
+        let query = axum::extract::Query::try_from_uri(&parts.uri)
+            .map_err(|error| Problem::invalid(error.body_text()))?;
+        Ok(Self(query.0))
+    }
+}
+
+pub fn page_size(given: Option<usize>, default: usize, most: usize) -> Answer<usize> {
+    Some(given.unwrap_or(default))
+        .filter(|size| (1..=most).contains(size))
+        .ok_or_else(|| Problem::invalid(format!("limit is from 1 to {most}")))
+}
