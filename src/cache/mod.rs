@@ -5,7 +5,7 @@ mod layout;
 mod node;
 mod space;
 
-pub use entry::Found;
+pub use entry::{Found, Published};
 pub use layout::{Cache, Layout};
 pub use space::{Claim, ScanCursor, Space};
 
@@ -28,6 +28,8 @@ impl From<redis::RedisError> for Error {
             || matches!(error.code(), Some("NOAUTH" | "WRONGPASS"))
         {
             Self::Misconfigured("Redis refused the user or password in CARTD_REDIS_URL".into())
+        } else if error.to_string().contains("certificate") {
+            Self::Misconfigured(format!("{error}. Name Redis's authority in CARTD_REDIS_CA"))
         } else {
             Self::Failed(error.to_string())
         }

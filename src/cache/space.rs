@@ -56,7 +56,7 @@ fn is_error(reply: &Value, code: &str) -> bool {
 
 fn found(name: &str, reply: Value) -> Result<Found> {
     Ok(match reply {
-        Value::BulkString(bytes) => entry::decode(name, &bytes),
+        Value::BulkString(bytes) => entry::decode(name, bytes),
         reply if is_error(&reply, "WRONGTYPE") => Found::Garbage,
         reply => reply.extract_error().map(|_| Found::Absent)?,
     })

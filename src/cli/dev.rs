@@ -89,11 +89,10 @@ async fn load_demo_once(engine: &Arc<Engine>, marker: &Path) -> Result<()> {
     }
     // The same numbers of minor units, whatever the shop's currency is.
     let mut sheet = sheet::read(include_bytes!("demo.csv"), &Currency::stored("USD"))?;
-    for (_, listing) in &mut sheet.listings {
-        listing.prices =
-            listing.prices.values().map(|price| (engine.currency().clone(), *price)).collect();
+    for (currency, _) in sheet.listings.iter_mut().flat_map(|(_, listing)| &mut listing.prices) {
+        currency.clone_from(engine.currency());
     }
-    engine.import(sheet, false, drop).await?;
+    engine.import(sheet, false, None, drop).await?;
     let ten_percent = serde_json::from_str(r#"{"percent_off": 10}"#)?;
     engine.write_urgent(Command::PutDiscount(Code::stored("WELCOME10"), ten_percent)).await?;
     Ok(fs::write(marker, "")?)

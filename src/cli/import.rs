@@ -45,7 +45,7 @@ impl Import {
         engine.start().await?;
 
         let bar = super::progress_bar(sheet.listings.len())?;
-        let report = engine.import(sheet, self.dry_run, |rows| bar.inc(rows as u64)).await;
+        let report = engine.import(sheet, self.dry_run, None, |rows| bar.inc(rows as u64)).await;
         bar.finish_and_clear();
         let report = report.context(
             "the import was cut short. What was loaded stays, and running it again does the rest",
@@ -56,8 +56,9 @@ impl Import {
 }
 
 fn print(report: &ImportReport) {
-    let ImportReport { dry_run, created, updated, unchanged, changes, problem_count, problems } =
-        report;
+    let ImportReport {
+        dry_run, created, updated, unchanged, changes, problem_count, problems, ..
+    } = report;
     let and_more = |total: u64, shown: usize| {
         if total > shown as u64 {
             println!("and {} more", total - shown as u64);

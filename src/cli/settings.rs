@@ -47,6 +47,9 @@ pub struct Shop {
     /// How many transactions of writes run at once
     #[arg(long, env = "CARTD_WRITE_LANES", default_value_t = 2, value_parser = value_parser!(u8).range(1..=8))]
     write_lanes: u8,
+    /// The most memory for this instance's copy of the catalog. A million products fit in 256
+    #[arg(long, env = "CARTD_CATALOG_MB", default_value_t = 256, value_parser = value_parser!(u16).range(1..))]
+    catalog_mb: u16,
 }
 
 impl Servers {
@@ -66,6 +69,7 @@ impl Servers {
                 currency: shop.currency,
                 instance,
                 write_lanes: shop.write_lanes.into(),
+                catalog_bytes: u64::from(shop.catalog_mb) << 20,
             },
         ))
     }

@@ -29,7 +29,7 @@ impl Engine {
             .into_iter()
             .zip(cached)
             .filter(|((_, stored), cached)| match cached {
-                Found::Value { record, .. } => record != stored,
+                Found::Value(value) => value.record().as_ref() != Some(stored),
                 Found::Garbage => true,
                 Found::Absent | Found::Claimed => false,
             })

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use super::{Chores, Engine, Result};
 use crate::shop::job::JobKind;
+use crate::store::binlog::FOLLOWER;
 
 const KEEP_ROLE_EVERY: Duration = Duration::from_millis(200);
 
@@ -22,10 +23,12 @@ impl Engine {
         );
         self.repeat("catalog copy", Duration::from_secs(60), |engine| async move {
             // With no binlog to follow, this is what brings in a price that was changed by hand.
-            engine.copies.forget();
+            if !engine.store.session().await?.is_binlog_followed().await? {
+                engine.copies.forget();
+            }
             Ok(())
         });
-        self.repeat_as_leader("follower", Duration::from_millis(200), |engine| async move {
+        self.repeat_as_leader(FOLLOWER, Duration::from_millis(200), |engine| async move {
             engine.follow_binlog().await
         });
         self.repeat_as_leader(

@@ -77,7 +77,7 @@ impl Engine {
         standing: &Standing,
     ) -> store::Result<Ledger> {
         let Standing { epoch, catalog, now } = standing;
-        let new_copy = || Arc::new(CatalogCopy::new(catalog.revision));
+        let new_copy = || Arc::new(CatalogCopy::new(catalog.revision, self.config.catalog_bytes));
         if epoch.state == State::Draining || epoch.mysql_id != *session.mysql_id() {
             // This epoch's id no longer moves when the catalog is changed behind our back.
             return Ok(self.ledger_on(new_copy(), *now));

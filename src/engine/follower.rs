@@ -65,15 +65,21 @@ impl Engine {
                 Ok(())
             }
             Err(error @ store::Error::Refused { code: NO_SUCH_POSITION, .. }) => {
-                self.save_checkpoint(&Position::default()).await?;
+                let mut session = self.store.session().await?;
+                session.save_checkpoint(&Position::default(), &self.config.instance, None).await?;
                 Err(error.into())
             }
             result => result.map_err(Error::from),
         }
     }
 
-    async fn save_checkpoint(&self, at: &Position) -> store::Result<()> {
-        self.store.session().await?.save_checkpoint(at, &self.config.instance, None).await
+    /// A position means something only on the server that it came from.
+    async fn save_checkpoint(&self, at: &Position, mysql_id: &str) -> store::Result<()> {
+        let mut session = self.store.session().await?;
+        if session.mysql_id() != mysql_id {
+            return Err(store::Error::Unavailable("the primary has moved".into()));
+        }
+        session.save_checkpoint(at, &self.config.instance, None).await
     }
 
     async fn follow(self: &Arc<Self>) -> store::Result<()> {
@@ -90,7 +96,7 @@ impl Engine {
         if checkpoint.is_none() {
             self.retire_epoch("part of the binlog could not be followed").await?;
         }
-        self.save_checkpoint(&saved).await?;
+        self.save_checkpoint(&saved, &mysql_id).await?;
         self.metrics.binlog_following.set(1);
         let _following = Following(&self.metrics.binlog_following);
 
@@ -100,7 +106,7 @@ impl Engine {
             let at = &binlog.position;
             let moved_far = at.file != saved.file || at.offset - saved.offset > CHECKPOINT_BYTES;
             if (unsaved || moved_far) && saved_at.elapsed() > CHECKPOINT_EVERY {
-                self.save_checkpoint(at).await?;
+                self.save_checkpoint(at, &mysql_id).await?;
                 (saved, saved_at, unsaved) = (at.clone(), Instant::now(), false);
             }
         }

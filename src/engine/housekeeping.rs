@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use super::{Engine, Result};
 use crate::shop::cart::IdleRules;
 use crate::shop::command::{Command, OrderChange};
-use crate::shop::values::{CartId, Token};
+use crate::shop::values::{CartId, OrderId, Time, Token};
 use crate::store::Session;
 use crate::store::chores::Stretch;
 
@@ -14,19 +14,23 @@ pub const KEEP_RECEIPTS: Duration = Duration::from_secs(24 * 3600);
 
 /// Small enough that live writes in the same batch hardly notice.
 const COMMANDS_AT_ONCE: usize = 256;
+const EXPIRY_PATIENCE: Duration = Duration::from_millis(250);
 const LEAST_REST: Duration = Duration::from_secs(2);
 
 impl Engine {
     pub(super) async fn expire_holds(self: &Arc<Self>) -> Result<()> {
+        let mut after = (Time::default(), OrderId::stored(""));
         loop {
-            let lapsed = self.store.session().await?.lapsed_orders(COMMANDS_AT_ONCE).await?;
-            let more = lapsed.len() == COMMANDS_AT_ONCE;
-            self.carry_out(
-                lapsed.into_iter().map(|id| Command::Order(id, OrderChange::Expire)).collect(),
-            )
-            .await?;
-            if !more {
-                return Ok(());
+            let lapsed =
+                self.store.session().await?.lapsed_orders(&after, COMMANDS_AT_ONCE).await?;
+            let expire =
+                |(_, id): &(Time, OrderId)| Command::Order(id.clone(), OrderChange::Expire);
+            // Those that wait for a lock stay queued, and must not hold up the ones after them.
+            let commands: Vec<_> = lapsed.iter().map(expire).collect();
+            let _ = tokio::time::timeout(EXPIRY_PATIENCE, self.write_all(commands)).await;
+            match lapsed.into_iter().nth(COMMANDS_AT_ONCE - 1) {
+                Some(last) => after = last,
+                None => return Ok(()),
             }
         }
     }

@@ -9,8 +9,8 @@ use utoipa::ToSchema;
 use super::read::supply;
 use super::{Engine, Error, Result};
 use crate::sheet::{Problem, Sheet};
-use crate::shop::catalog::Imported;
-use crate::shop::command::{Command, Outcome, Request};
+use crate::shop::catalog::{Catalog, Imported, Listing};
+use crate::shop::command::{Command, Idempotency, Outcome, Request};
 use crate::shop::ledger::Stop;
 use crate::shop::values::Sku;
 use crate::shop::view::Resource;
@@ -31,6 +31,9 @@ pub struct ImportReport {
     pub problem_count: u64,
     /// The first 1,000 of them.
     pub problems: Vec<Problem>,
+    /// Whether some rows had been loaded under the same idempotency key.
+    #[serde(skip)]
+    pub replayed: bool,
 }
 
 #[derive(Debug, Serialize, ToSchema)]
@@ -44,7 +47,10 @@ pub struct Change {
 
 impl ImportReport {
     fn count(&mut self, row: u64, sku: Sku, result: Result<Outcome>) -> Result<()> {
+        let replayed = result.as_ref().is_ok_and(|outcome| outcome.replayed);
+        self.replayed |= replayed;
         let (counter, change) = match result.map(|outcome| outcome.resource) {
+            Ok(_) if replayed => (&mut self.unchanged, None),
             Ok(Resource::Imported(Imported::Created)) => (&mut self.created, Some("created")),
             Ok(Resource::Imported(Imported::Updated)) => (&mut self.updated, Some("updated")),
             Ok(Resource::Imported(Imported::Unchanged)) => (&mut self.unchanged, None),
@@ -75,6 +81,7 @@ impl Engine {
         self: &Arc<Self>,
         sheet: Sheet,
         dry_run: bool,
+        idempotency: Option<Idempotency>,
         mut progress: impl FnMut(usize),
     ) -> Result<ImportReport> {
         let Sheet { listings, mut problems } = sheet;
@@ -82,14 +89,21 @@ impl Engine {
         problems.truncate(MAX_LISTED);
         let mut report =
             ImportReport { dry_run, problem_count, problems, ..ImportReport::default() };
+        if let Some(whole) = idempotency.as_ref().filter(|_| !dry_run) {
+            // Under the key itself, so that using it for another request is refused before any row.
+            let command = Command::Refresh(Catalog::only_key());
+            self.write_urgent(Request { command, idempotency: Some(whole.clone()) }).await?;
+        }
         let mut chunks = stream::iter(listings).chunks(ROWS_AT_ONCE);
         while let Some(chunk) = chunks.next().await {
-            let (rows, requests): (Vec<_>, Vec<Request>) = chunk
-                .into_iter()
-                .map(|(row, listing)| {
-                    ((row, listing.sku.clone()), Command::Import(Box::new(listing)).into())
-                })
-                .unzip();
+            let request = |(row, listing): (u64, Listing)| {
+                let idempotency = idempotency.as_ref().map(|whole| whole.part(row));
+                (
+                    (row, listing.sku.clone()),
+                    Request { command: Command::Import(listing.into()), idempotency },
+                )
+            };
+            let (rows, requests): (Vec<_>, Vec<_>) = chunk.into_iter().map(request).unzip();
             let results = if dry_run {
                 self.rehearse(&requests).await?
             } else {
@@ -103,12 +117,6 @@ impl Engine {
         report.problems.sort_by_key(|problem| problem.row);
         report.problems.truncate(MAX_LISTED);
         Ok(report)
-    }
-
-    /// Whether the request has been carried out already, under its idempotency key.
-    pub async fn is_repeat(&self, request: &Request) -> Result<bool> {
-        let outcome = self.rehearse(std::slice::from_ref(request)).await?.pop().transpose()?;
-        Ok(outcome.is_some_and(|outcome| outcome.replayed))
     }
 
     /// Decides the requests as a batch would, and writes nothing.

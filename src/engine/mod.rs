@@ -11,6 +11,7 @@ mod import;
 mod jobs;
 mod lanes;
 mod lists;
+mod memo;
 pub mod metrics;
 mod queue;
 mod read;
@@ -42,6 +43,8 @@ pub struct Config {
     pub instance: String,
     /// How many batches of writes run at once.
     pub write_lanes: usize,
+    /// The most memory for the copy of the catalog.
+    pub catalog_bytes: u64,
 }
 
 /// The settings of the work that only a serving instance does.

@@ -37,7 +37,7 @@ pub struct Write {
     /// The rows that it found locked by others, the latest last.
     found_busy: Vec<Key>,
     reply: oneshot::Sender<Result<Outcome>>,
-    _place: Option<OwnedSemaphorePermit>,
+    place: Option<OwnedSemaphorePermit>,
 }
 
 impl Write {
@@ -144,12 +144,15 @@ impl State {
         hold.holder == turn.id
     }
 
+    /// The writes that were parked go first, except that one who is starving keeps its place.
     fn release(&mut self, turn: &mut Turn) {
+        let starving = self.ready.pop_front_if(|write| write.times_parked >= STARVING);
         for key in turn.keys.drain(..).rev() {
             for write in self.holds.remove(&key).into_iter().flat_map(|hold| hold.parked).rev() {
                 self.ready.push_front(write);
             }
         }
+        starving.into_iter().for_each(|write| self.ready.push_front(write));
     }
 
     /// Starts a lane if there is work and room. It takes its batch only once it runs, so the batch
@@ -185,7 +188,9 @@ impl Turn {
         while batch.len() < MAX_BATCH
             && let Some(write) = state.ready.pop_front()
         {
-            if write.is_overdue() {
+            if write.place.is_some() && write.reply.is_closed() {
+                // Its caller has hung up before anything was done, and may well send it again.
+            } else if write.is_overdue() {
                 let contended = write.times_parked > 0 || !write.found_busy.is_empty();
                 write.answer(Err(if contended { Error::Busy } else { Error::Overloaded }));
             } else if let Some((key, role)) = state.blocker(&write, self.id) {
@@ -289,7 +294,7 @@ fn prepare(
         times_parked: 0,
         found_busy: Vec::new(),
         reply,
-        _place: place,
+        place,
     };
     (write, async { answer.await.unwrap_or(Err(Error::OutcomeUnknown)) })
 }
@@ -308,7 +313,7 @@ impl Engine {
             .set((MAX_WAITING - self.writes.places.available_permits()) as i64);
     }
 
-    /// Carries out a caller's request. It runs to its end even if this future is dropped.
+    /// Carries out a caller's request. If this future is dropped, it is done wholly or not at all.
     pub async fn write(self: &Arc<Self>, request: Request) -> Result<Outcome> {
         let place =
             self.writes.places.clone().try_acquire_owned().map_err(|_| Error::Overloaded)?;

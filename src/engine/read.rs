@@ -1,18 +1,20 @@
 //! The read path: one batch to Redis, and for what that cannot answer, one batch to MySQL.
 
+use std::convert::identity;
 use std::sync::Arc;
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashMapExt};
 use tokio::sync::oneshot;
 
 use super::catalog::{absorb, split};
 use super::epoch::Lease;
 use super::lanes::{Full, Lanes};
+use super::memo::{Memo, Memos};
 use super::{Engine, Error, Result};
-use crate::cache::{Claim, Found};
+use crate::cache::{Claim, Found, Published};
 use crate::shop::catalog::Catalog;
 use crate::shop::ledger::{Access, Ledger, Need, Stop};
-use crate::shop::record::{Key, Record};
+use crate::shop::record::{Key, Kind, Record};
 use crate::shop::view::{Resource, Subject};
 use crate::store::{self, Session};
 
@@ -41,11 +43,12 @@ struct Read {
 pub struct Queues {
     redis: Lanes<Read>,
     mysql: Lanes<Read>,
+    memos: Memos,
 }
 
 impl Default for Queues {
     fn default() -> Self {
-        Self { redis: Lanes::new(2), mysql: Lanes::new(2) }
+        Self { redis: Lanes::new(2), mysql: Lanes::new(2), memos: Memos::default() }
     }
 }
 
@@ -57,12 +60,16 @@ impl Read {
     }
 
     /// Answers, or gives the read back with what it still needs.
-    fn try_answer(self, ledger: &mut Ledger) -> Option<(Self, Vec<Need>)> {
+    fn try_answer(
+        self,
+        ledger: &mut Ledger,
+        finish: impl FnOnce(Resource) -> Resource,
+    ) -> Option<(Self, Vec<Need>)> {
         let (subject, _) = self.asker.as_ref()?;
         // Each read shows its own record: two reads of one key may have found it at different times.
         ledger.load(self.key.clone(), Access::Fresh, self.record.clone().flatten());
         match subject.show(ledger) {
-            Ok(resource) => self.answer(Ok(resource)),
+            Ok(resource) => self.answer(Ok(finish(resource))),
             Err(Stop::Refused(refusal)) => self.answer(Err(refusal.into())),
             Err(Stop::Needs(needs)) => return Some((self, needs)),
         }
@@ -122,18 +129,22 @@ impl Engine {
     async fn run_redis_lane(self: Arc<Self>) {
         let mut lane = self.reads.redis.lane();
         while let Some(mut reads) = lane.next_batch() {
-            let mut ledger = match self.lease() {
-                Some(lease) => self.look_up(&lease, &mut reads).await,
+            let looked_up = match self.lease() {
+                Some(lease) => self.look_up(&lease, &reads).await,
                 None => None,
             };
-            let hits = reads.iter().filter(|read| read.source == Source::Hit).count();
+            let Some((found, mut ledger)) = looked_up else {
+                self.metrics.misses.inc_by(reads.len() as u64);
+                reads.into_iter().for_each(|read| self.send_to_mysql(read));
+                continue;
+            };
+            let hits = found.iter().filter(|found| matches!(found, Found::Value(_))).count();
             self.metrics.hits.inc_by(hits as u64);
             self.metrics.misses.inc_by((reads.len() - hits) as u64);
-            for read in reads {
-                let unanswered = match &mut ledger {
-                    Some(ledger) if read.source == Source::Hit => {
-                        read.try_answer(ledger).map(|(read, _)| read)
-                    }
+            for (mut read, found) in reads.drain(..).zip(found) {
+                (read.source, read.may_fill) = (Source::Miss, found == Found::Absent);
+                let unanswered = match found {
+                    Found::Value(value) => self.answer_hit(read, &value, ledger.as_mut()),
                     _ => Some(read),
                 };
                 unanswered.into_iter().for_each(|read| self.send_to_mysql(read));
@@ -141,11 +152,23 @@ impl Engine {
         }
     }
 
-    /// Notes in each read what Redis holds. Returns a ledger if the hits can be priced with no query.
-    async fn look_up(self: &Arc<Self>, lease: &Lease, reads: &mut [Read]) -> Option<Ledger> {
-        let keys: Vec<_> =
-            reads.iter().map(|read| read.key.clone()).chain([Catalog::only_key()]).collect();
-        let mut found = match lease.space.get(&keys).await {
+    /// What Redis holds for each read, and a ledger if the hits can be priced with no query.
+    async fn look_up(
+        self: &Arc<Self>,
+        lease: &Lease,
+        reads: &[Read],
+    ) -> Option<(Vec<Found>, Option<Ledger>)> {
+        // Each key is fetched once, however many want it.
+        let mut keys = vec![Catalog::only_key()];
+        let mut known = HashMap::with_capacity(reads.len());
+        let place_of = |read| {
+            *known.entry(read).or_insert_with_key(|key: &&Key| {
+                keys.push(Key::clone(key));
+                keys.len() - 1
+            })
+        };
+        let places: Vec<_> = reads.iter().map(|read| &read.key).map(place_of).collect();
+        let found = match lease.space.get(&keys).await {
             Ok(found) => found,
             Err(error) => {
                 tracing::warn!(%error, "reading from MySQL until Redis answers again");
@@ -157,31 +180,51 @@ impl Engine {
         if !lease.is_valid() {
             return None;
         }
-        let catalog = found.pop()?;
-        for (read, found) in reads.iter_mut().zip(found) {
-            read.may_fill = matches!(found, Found::Absent);
-            (read.source, read.record) = match found {
-                Found::Value { record, .. } => (Source::Hit, Some(record)),
-                _ => (Source::Miss, None),
-            };
+        let mut ledger = None;
+        if let Found::Value(value) = &found[0]
+            && let Some(Some(Record::Catalog(catalog))) = value.record()
+        {
+            ledger = self.ledger_if_current(&lease.epoch, *catalog, lease.now());
+        } else if found[0] == Found::Absent {
+            let key = Catalog::only_key();
+            self.send_to_mysql(Read {
+                key,
+                asker: None,
+                source: Source::Miss,
+                record: None,
+                may_fill: true,
+            });
         }
-        match catalog {
-            Found::Value { record: Some(Record::Catalog(catalog)), .. } => {
-                return self.ledger_if_current(&lease.epoch, *catalog, lease.now());
-            }
-            Found::Absent => {
-                let key = Catalog::only_key();
-                self.send_to_mysql(Read {
-                    key,
-                    asker: None,
-                    source: Source::Miss,
-                    record: None,
-                    may_fill: true,
-                });
-            }
-            _ => {}
+        Some((places.into_iter().map(|place| found[place].clone()).collect(), ledger))
+    }
+
+    /// Gives the read back if it takes a query to price it.
+    fn answer_hit(
+        &self,
+        mut read: Read,
+        value: &Published,
+        ledger: Option<&mut Ledger>,
+    ) -> Option<Read> {
+        let memo = ledger
+            .as_ref()
+            .filter(|_| read.key.kind == Kind::Cart)
+            .map(|ledger| self.reads.memos.of(value, ledger));
+        if let Some(rendered) = memo.as_ref().and_then(Memo::get) {
+            read.source = Source::Hit;
+            read.answer(Ok(Resource::RenderedCart(rendered)));
+            return None;
         }
-        None
+        read.record = value.record();
+        if read.record.is_none() {
+            return Some(read);
+        }
+        read.source = Source::Hit;
+        let Some(ledger) = ledger else { return Some(read) };
+        let remember = |resource| match (resource, memo) {
+            (Resource::Cart(cart), Some(memo)) => Resource::RenderedCart(memo.render(&cart)),
+            (resource, _) => resource,
+        };
+        read.try_answer(ledger, remember).map(|(read, _)| read)
     }
 
     async fn run_mysql_lane(self: Arc<Self>) {
@@ -244,7 +287,7 @@ impl Engine {
         let mut ledger = self.ledger(&mut session, &loaded.standing).await?;
         loop {
             let (unanswered, needs): (Vec<_>, Vec<_>) =
-                reads.drain(..).filter_map(|read| read.try_answer(&mut ledger)).unzip();
+                reads.drain(..).filter_map(|read| read.try_answer(&mut ledger, identity)).unzip();
             *reads = unanswered;
             if reads.is_empty() {
                 let epoch = loaded.standing.epoch;

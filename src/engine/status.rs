@@ -74,7 +74,7 @@ impl Engine {
         let epoch = session.standing().await?.epoch;
         let story = session.epoch_story().await?;
         let checkpoint = session.checkpoint().await?;
-        let has_follower = session.is_led("follower").await?;
+        let following = session.is_binlog_followed().await?;
         drop(session);
 
         let counts = async {
@@ -102,7 +102,6 @@ impl Engine {
         let (hits, misses) = counts.unwrap_or_default();
         let (instance, fix) =
             checkpoint.map(|checkpoint| (checkpoint.instance, checkpoint.problem)).unzip();
-        let following = has_follower && fix.as_ref().is_some_and(Option::is_none);
         Ok(Status {
             state: epoch.state,
             summary,
@@ -127,7 +126,7 @@ impl Engine {
         let Some(lease) = self.lease() else { return Ok(CachedCart::Other("off")) };
         let key = Cart::key(id);
         let record = match lease.space.inspect(std::slice::from_ref(&key)).await?.pop() {
-            Some(Found::Value { record, .. }) => record,
+            Some(Found::Value(value)) => value.record().flatten(),
             Some(Found::Claimed) => return Ok(CachedCart::Other("claimed")),
             Some(Found::Garbage) => return Ok(CachedCart::Other("garbage")),
             Some(Found::Absent) | None => return Ok(CachedCart::Other("absent")),

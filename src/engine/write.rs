@@ -18,7 +18,7 @@ use crate::store::{self, Session};
 
 /// Bounds on a transaction, past which the rest of the batch waits for the next one.
 const MAX_KEYS_PER_LOAD: usize = 4096;
-const MAX_WEIGHT: usize = 20_000;
+const MAX_EFFORT: usize = 20_000;
 
 const MAX_CONNECTION_FAILURES: u32 = 3;
 
@@ -68,14 +68,24 @@ impl Engine {
         let (ledger, epoch, verdicts) = self.lock_load_decide(session, turn, batch).await?;
 
         let changes = ledger.changes();
-        // The epoch must be read after the last lock, and a new row is locked only by its insert.
-        if session.write(&ledger, &changes).await?.is_some_and(|standing| standing.epoch != epoch) {
-            return Err(store::Error::Conflict.into());
-        }
-
-        let cached: Vec<_> = changes.into_iter().filter(|(key, _)| key.kind.is_cached()).collect();
-        let claim =
-            self.claim(&epoch, &cached).await.map_err(|error| Abort::Unclaimed(epoch, error))?;
+        let cached: Vec<_> =
+            changes.iter().copied().filter(|(key, _)| key.kind.is_cached()).collect();
+        // The epoch is read, and the keys are claimed, after the last lock on a cached row. One
+        // that is new is locked only by its insert. Otherwise the two servers can work at once.
+        let has_new_row = cached.iter().any(|(_, slot)| slot.before.is_none());
+        let write = session.write(&ledger, &changes, has_new_row);
+        let claim = self.claim(&epoch, &cached);
+        let claim = if has_new_row {
+            if write.await?.is_some_and(|standing| standing.epoch != epoch) {
+                return Err(store::Error::Conflict.into());
+            }
+            claim.await
+        } else {
+            let (written, claim) = tokio::join!(write, claim);
+            written?;
+            claim
+        };
+        let claim = claim.map_err(|error| Abort::Unclaimed(epoch, error))?;
 
         session.commit().await.map_err(|error| {
             tracing::error!(%error, "a commit was not acknowledged");
@@ -99,9 +109,12 @@ impl Engine {
     ) -> Result<(Ledger, Epoch, Vec<Verdict>), Abort> {
         let mut verdicts: Vec<Option<Verdict>> = batch.iter().map(|_| None).collect();
         let mut wanted = Vec::new();
-        for write in batch.iter() {
+        for (write, verdict) in batch.iter().zip(&mut verdicts) {
+            // All of a write's first needs or none, so that its receipt is read after its other locks.
             if wanted.len() < MAX_KEYS_PER_LOAD {
                 wanted.extend_from_slice(&write.needs);
+            } else {
+                *verdict = Some(Verdict::PutOff(None));
             }
         }
         let mut busy = HashSet::default();
@@ -294,7 +307,7 @@ fn decide(
     busy: &HashSet<Key>,
     wanted: &mut Vec<(Key, Access)>,
 ) -> Option<Verdict> {
-    if ledger.weight_written() > MAX_WEIGHT {
+    if ledger.effort() > MAX_EFFORT {
         return Some(Verdict::PutOff(None));
     }
     let needs = match write.request.decide(ledger) {

@@ -59,17 +59,20 @@ impl Ticket {
     }
 
     /// Each caller has keys of their own, so a shopper cannot use up the backend's or another's.
-    pub fn request(&self, caller: &Caller, command: Command) -> Request {
+    pub fn idempotency(&self, caller: &Caller) -> Option<Idempotency> {
         let (role, name) = match caller {
             Caller::Backend => ("backend", ""),
             Caller::Admin => ("admin", ""),
             Caller::Shopper(cart) => ("shopper", &**cart),
         };
-        let idempotency = self.idempotency.as_ref().map(|(key, fingerprint)| Idempotency {
+        self.idempotency.as_ref().map(|(key, fingerprint)| Idempotency {
             key: digest(&[role.as_bytes(), name.as_bytes(), key]),
             fingerprint: fingerprint.clone(),
-        });
-        Request { command, idempotency }
+        })
+    }
+
+    pub fn request(&self, caller: &Caller, command: Command) -> Request {
+        Request { command, idempotency: self.idempotency(caller) }
     }
 }
 

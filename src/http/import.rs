@@ -14,9 +14,8 @@ use super::body::{self, Ticket};
 use super::params::Query;
 use super::problem::{Answer, Problem, Trouble};
 use super::{App, respond};
-use crate::engine::ImportReport;
+use crate::engine::{Error, ImportReport};
 use crate::sheet;
-use crate::shop::command::Command;
 use crate::shop::refusal::Refusal;
 use crate::shop::values::Currency;
 
@@ -63,20 +62,14 @@ async fn import_catalog(
         let read = move || (Ticket::new(&parts, || &bytes), sheet::read(&bytes, &currency));
         let (ticket, sheet) = tokio::task::spawn_blocking(read).await.map_err(panicked)?;
         let sheet = sheet.map_err(|error| Trouble::UnreadableFile { reason: error.to_string() })?;
-        let receipt = ticket?.request(&Caller::Admin, Command::Acknowledge);
-        let is_keyed = receipt.idempotency.is_some() && !options.dry_run;
-        if is_keyed && app.engine.is_repeat(&receipt).await? {
-            return Ok(respond::mark_replay(
-                respond::json(StatusCode::OK, &ImportReport::default()),
-                true,
-            ));
+        let idempotency = ticket?.idempotency(&Caller::Admin);
+        match app.engine.import(sheet, options.dry_run, idempotency, drop).await {
+            Ok(report) => {
+                Ok(respond::mark_replay(respond::json(StatusCode::OK, &report), report.replayed))
+            }
+            Err(Error::Refused(refusal)) => Err(refusal.into()),
+            Err(error) => Err(Problem::because(Trouble::OutcomeUnknown, error)),
         }
-        let cut_short = |error| Problem::because(Trouble::OutcomeUnknown, error);
-        let report = app.engine.import(sheet, options.dry_run, drop).await.map_err(cut_short)?;
-        if is_keyed {
-            app.engine.write_urgent(receipt).await.map_err(cut_short)?;
-        }
-        Ok(respond::json(StatusCode::OK, &report))
     };
     tokio::spawn(import).await.map_err(panicked)?
 }

@@ -97,14 +97,15 @@ impl Shared {
 }
 
 fn router(app: App) -> Router {
-    let mut storefront = OpenApiRouter::new()
-        .merge(carts::routes())
-        .merge(orders::routes())
-        .merge(catalog::storefront_routes());
+    let wrong_method = async || Problem::from(Trouble::MethodNotAllowed);
+    let storefront = carts::routes().merge(orders::routes()).merge(catalog::storefront_routes());
+    let (storefront, storefront_paths) = storefront.split_for_parts();
+    // Before the layer, which must see a preflight although no route takes OPTIONS.
+    let mut storefront = storefront.method_not_allowed_fallback(wrong_method);
     if !app.config.cors_origins.is_empty() {
         storefront = storefront.layer(cors(&app.config.cors_origins));
     }
-    let (router, paths) = storefront
+    let (router, paths) = OpenApiRouter::with_openapi(storefront_paths)
         .merge(catalog::admin_routes())
         .merge(import::routes())
         .merge(lists::routes())
@@ -121,7 +122,8 @@ fn router(app: App) -> Router {
                 .config(reference),
         )
         .fallback(async || Problem::from(Trouble::NoSuchRoute))
-        .method_not_allowed_fallback(async || Problem::from(Trouble::MethodNotAllowed))
+        .method_not_allowed_fallback(wrong_method)
+        .merge(storefront)
         .with_state(app)
 }
 

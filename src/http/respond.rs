@@ -3,7 +3,8 @@
 use axum::body::Body;
 use axum::http::{HeaderMap, HeaderName, HeaderValue, StatusCode, header};
 use axum::response::{IntoResponse, Response};
-use serde::{Serialize, Serializer};
+use serde::{Serialize, Serializer, ser};
+use serde_json::value::RawValue;
 
 use super::App;
 use super::problem::{Answer, Problem};
@@ -21,6 +22,9 @@ impl Serialize for Shown {
     fn serialize<S: Serializer>(&self, output: S) -> Result<S::Ok, S::Error> {
         match &self.0 {
             Resource::Cart(cart) => cart.view().serialize(output),
+            Resource::RenderedCart(cart) => serde_json::from_slice::<&RawValue>(&cart.json)
+                .map_err(ser::Error::custom)?
+                .serialize(output),
             Resource::Product(product) => product.serialize(output),
             Resource::Stock(sku, stock) => StockView::new(sku, stock).serialize(output),
             Resource::Discount(discount) => discount.serialize(output),
@@ -32,8 +36,8 @@ impl Serialize for Shown {
     }
 }
 
-fn with_body(status: StatusCode, json: Vec<u8>) -> Response {
-    let mut response = Response::new(Body::from(json));
+fn with_body(status: StatusCode, json: impl Into<Body>) -> Response {
+    let mut response = Response::new(json.into());
     *response.status_mut() = status;
     let headers = response.headers_mut();
     headers.reserve(6);
@@ -50,18 +54,16 @@ pub fn json(status: StatusCode, value: &impl Serialize) -> Response {
 }
 
 fn resource(status: StatusCode, resource: Resource) -> Response {
-    match resource {
-        _ if status == StatusCode::NO_CONTENT => status.into_response(),
-        Resource::Cart(cart) => {
-            let rendered = cart.render();
-            let mut response = with_body(status, rendered.json);
-            response
-                .headers_mut()
-                .extend(HeaderValue::from_bytes(&rendered.etag).map(|etag| (header::ETAG, etag)));
-            response
-        }
-        other => json(status, &Shown(other)),
-    }
+    let rendered = match resource {
+        _ if status == StatusCode::NO_CONTENT => return status.into_response(),
+        Resource::Cart(cart) => cart.render(),
+        Resource::RenderedCart(rendered) => rendered,
+        other => return json(status, &Shown(other)),
+    };
+    let mut response = with_body(status, rendered.json);
+    let etag = HeaderValue::from_bytes(&rendered.etag).expect("it is hex digits in quotes");
+    response.headers_mut().insert(header::ETAG, etag);
+    response
 }
 
 pub fn mark_replay(mut response: Response, replayed: bool) -> Response {

@@ -109,6 +109,8 @@ async fn converse(
         .timer(TokioTimer::new())
         .header_read_timeout(if is_spare { SPARE_PATIENCE } else { app.config.read_timeout })
         .keep_alive(!is_spare)
+        // Answers are small, so copying one costs less than a vectored write.
+        .writev(false)
         .max_buf_size(MAX_HEAD_BYTES)
         .serve_connection(TokioIo::new(stream), service);
     let _ = watcher.watch(connection).await;

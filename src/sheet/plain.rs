@@ -60,7 +60,7 @@ pub fn listing(row: &Row, sku: Sku) -> Reading<Listing> {
     Ok(Listing {
         sku,
         name: None,
-        prices: prices(row)?,
+        prices: prices(row)?.into_iter().collect::<Box<[_]>>().into(),
         on_sale: None,
         stock: stock(row)?,
         backorder: row.read(Field::Backorder, Cell::backorder)?,

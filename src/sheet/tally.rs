@@ -101,8 +101,10 @@ impl Tally {
 /// Adds what `other` states to `listing`, or names what they disagree on.
 fn join(listing: &mut Listing, other: Listing, adds_up: bool) -> Result<(), &'static str> {
     for (currency, amount) in other.prices {
-        if *listing.prices.entry(currency).or_insert(amount) != amount {
-            return Err("price");
+        match listing.prices.iter().find(|(listed, _)| *listed == currency) {
+            Some((_, listed)) if *listed != amount => return Err("price"),
+            Some(_) => {}
+            None => listing.prices.push((currency, amount)),
         }
     }
     agree(&mut listing.name, other.name, "name")?;

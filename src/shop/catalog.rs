@@ -10,7 +10,7 @@ use super::ledger::{Access, Ledger, Ruling};
 use super::record::{Entity, Key, Record};
 use super::refusal::Refusal;
 use super::stock::{self, Stock};
-use super::values::{Amount, Amounts, Currency, Limit, Money, Name, Sku, Token, Units, amounts};
+use super::values::{Amount, Amounts, Currency, Limit, Money, Name, Sku, Token, Units};
 
 /// Counts the changes to products and discounts.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -64,7 +64,6 @@ impl Product {
             Some(product) => product
                 .prices
                 .get(currency)
-                .copied()
                 .ok_or_else(|| Refusal::NoPrice { sku: sku.clone(), currency: currency.clone() }),
         }
     }
@@ -99,7 +98,7 @@ pub fn put_product(ledger: &mut Ledger, sku: &Sku, input: &ProductInput) -> Ruli
     }
     let product = Product {
         name: input.name.clone(),
-        prices: amounts(&input.prices),
+        prices: Amounts::default().with(&input.prices),
         limit_per_customer: input.limit_per_customer.map(Limit::get),
         withdrawn: false,
         revision: 0,
@@ -117,7 +116,8 @@ pub fn withdraw_product(ledger: &mut Ledger, sku: &Sku) -> Ruling {
 pub struct Listing {
     pub sku: Sku,
     pub name: Option<Name>,
-    pub prices: BTreeMap<Currency, Amount>,
+    /// At most one for each currency. Not a map, because a file may have millions of these.
+    pub prices: Vec<(Currency, Amount)>,
     /// `Some(false)` for a draft or archived product.
     pub on_sale: Option<bool>,
     pub stock: ListedStock,
@@ -148,7 +148,7 @@ pub fn import(ledger: &mut Ledger, listing: &Listing) -> Ruling<Imported> {
         (None, _) if listing.on_sale == Some(false) => return Ok(Imported::Skipped),
         (None, Some(name)) if !listing.prices.is_empty() => Product {
             name: name.clone(),
-            prices: Amounts::new(),
+            prices: Amounts::default(),
             limit_per_customer: None,
             withdrawn: false,
             revision: 0,
@@ -161,7 +161,8 @@ pub fn import(ledger: &mut Ledger, listing: &Listing) -> Ruling<Imported> {
         }
     };
     product.name = listing.name.clone().unwrap_or(product.name);
-    product.prices.extend(amounts(&listing.prices));
+    product.prices =
+        product.prices.with(listing.prices.iter().map(|(currency, amount)| (currency, amount)));
     product.withdrawn = listing.on_sale.map_or(product.withdrawn, |on_sale| !on_sale);
     let product_changed = product.save(ledger, sku)?;
 
@@ -192,6 +193,7 @@ pub fn import(ledger: &mut Ledger, listing: &Listing) -> Ruling<Imported> {
 
 /// A bounded copy of the products and discounts, each at least as new as the copy's revision.
 pub struct CatalogCopy {
+    pub id: u64,
     /// Held while entries come or go, so that a slow load cannot undo a catch-up.
     revision: Mutex<i64>,
     entries:
@@ -201,25 +203,24 @@ pub struct CatalogCopy {
 #[derive(Clone)]
 struct EntryWeight;
 
+/// Roughly, for a product with one price and a short name.
+const USUAL_BYTES: u64 = 256;
+
 impl quick_cache::Weighter<Key, Option<Record>> for EntryWeight {
-    fn weight(&self, _: &Key, record: &Option<Record>) -> u64 {
-        record.as_ref().map_or(1, Record::weight) as u64
+    fn weight(&self, key: &Key, record: &Option<Record>) -> u64 {
+        // Anyone can ask for SKUs that do not exist, so those weigh more than they take.
+        let weight = record.as_ref().map_or(40, Record::weight) as u64;
+        weight * USUAL_BYTES / 2 + if key.id.is_heap_allocated() { key.id.len() as u64 } else { 0 }
     }
 }
 
 impl CatalogCopy {
-    /// Room for 100,000 products with one price each.
-    const CAPACITY: u64 = 200_000;
-
-    pub fn new(revision: i64) -> Self {
-        let entries = quick_cache::sync::Cache::with(
-            Self::CAPACITY as usize / 2,
-            Self::CAPACITY,
-            EntryWeight,
-            Default::default(),
-            Default::default(),
-        );
-        Self { revision: Mutex::new(revision), entries }
+    pub fn new(revision: i64, capacity_bytes: u64) -> Self {
+        let items = (capacity_bytes / USUAL_BYTES) as usize;
+        let (hasher, lifecycle) = Default::default();
+        let entries =
+            quick_cache::sync::Cache::with(items, capacity_bytes, EntryWeight, hasher, lifecycle);
+        Self { id: rand::random(), revision: Mutex::new(revision), entries }
     }
 
     pub fn revision(&self) -> i64 {

@@ -1,5 +1,7 @@
 //! Every change that can be asked for, and the receipts that make a retry count once.
 
+use compact_str::format_compact;
+
 use super::balance::{self, Balance, BalanceAdjustment};
 use super::cart::{self, Cart, IdleRules};
 use super::catalog::{self, Catalog, Listing, Product, ProductInput};
@@ -47,8 +49,6 @@ pub enum Command {
     Refresh(Key),
     /// Has every instance read the catalog afresh, once whoever holds these rows has committed.
     ResetCatalog(Vec<Key>),
-    /// Changes nothing, and leaves the receipt of a request that took many transactions.
-    Acknowledge,
 }
 
 #[derive(Clone, Debug)]
@@ -80,6 +80,16 @@ pub struct Idempotency {
     pub key: Token,
     /// A digest of the request.
     pub fingerprint: Token,
+}
+
+impl Idempotency {
+    /// For one part of a request that takes many transactions, so that each part counts once.
+    pub fn part(&self, number: u64) -> Self {
+        Self {
+            key: format_compact!("{:.14}{number:08x}", self.key),
+            fingerprint: self.fingerprint.clone(),
+        }
+    }
 }
 
 /// Proof that a request was carried out.
@@ -144,7 +154,6 @@ impl Request {
             Command::ResetCatalog(keys) => {
                 keys.iter().cloned().map(lock).chain([catalog()]).collect()
             }
-            Command::Acknowledge => Vec::new(),
         };
         needs.extend(self.idempotency.as_ref().map(|given| lock(Receipt::key(&given.key))));
         needs
@@ -189,7 +198,9 @@ impl Command {
                     tags.check(ledger, id, Access::Cached)?;
                 }
                 match change {
-                    CartChange::Edit(actions) => edit::edit(ledger, id, actions)?,
+                    CartChange::Edit(actions) => {
+                        return outcome(Resource::Cart(edit::edit(ledger, id, actions)?), false);
+                    }
                     CartChange::SetDiscount(code) => {
                         discount::set_on_cart(ledger, id, code.as_ref())?
                     }
@@ -225,7 +236,6 @@ impl Command {
             Self::StartJob(kind, input) => job::start(ledger, *kind, input)?,
             Self::TidyCart(id, rules) => cart::tidy(ledger, id, *rules)?,
             Self::ForgetReceipt(key) => ledger.remove::<Receipt>(key)?,
-            Self::Acknowledge => {}
             Self::Refresh(key) => ledger.touch(key)?,
             Self::ResetCatalog(keys) => {
                 ledger.require(keys.iter().map(|key| (key.clone(), Access::Locked)))?;

@@ -33,7 +33,7 @@ fn purchases(ledger: &mut Ledger, customer: Option<&CustomerId>) -> Ruling<Vec<P
     let stored = ledger.get::<Purchases>(id, Access::Fresh)?;
     let mut purchases = stored.map(|stored| stored.0.clone()).unwrap_or_default();
     let theirs =
-        ledger.all::<Order>().filter(|(_, order)| order.terms.customer.as_ref() == Some(id));
+        ledger.changed::<Order>().filter(|(_, order)| order.terms.customer.as_ref() == Some(id));
     for (order_id, order) in theirs {
         purchases.retain(|purchase| *purchase.order != *order_id);
         let live_lines = order.terms.lines.iter().filter(|_| order.status.is_live());

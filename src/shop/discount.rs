@@ -10,9 +10,7 @@ use super::catalog::Catalog;
 use super::ledger::{Access, Ledger, Ruling};
 use super::order::Order;
 use super::refusal::Refusal;
-use super::values::{
-    Amount, Amounts, CartId, Code, Currency, Limit, Money, Percent, Time, amounts,
-};
+use super::values::{Amount, Amounts, CartId, Code, Currency, Limit, Money, Percent, Time};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Discount {
@@ -56,7 +54,7 @@ impl Discount {
         }
         let amount = match discount.percent_off {
             Some(percent) => (subtotal * percent + 50) / 100,
-            None => *discount.amount_off.get(currency).ok_or("is not valid in this currency")?,
+            None => discount.amount_off.get(currency).ok_or("is not valid in this currency")?,
         };
         Ok(amount.min(subtotal))
     }
@@ -101,7 +99,7 @@ pub struct DiscountInput {
 }
 
 pub fn put(ledger: &mut Ledger, code: &Code, input: &DiscountInput) -> Ruling {
-    let amount_off = input.amount_off.as_ref().map(amounts).unwrap_or_default();
+    let amount_off = Amounts::default().with(input.amount_off.iter().flatten());
     if input.percent_off.is_some() != amount_off.is_empty() {
         return Err(Refusal::invalid("give either percent_off or amount_off").into());
     }

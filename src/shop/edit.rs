@@ -70,11 +70,14 @@ pub fn stock_needs(actions: &[Action]) -> impl Iterator<Item = Need> {
     added_skus(actions).map(|sku| (Stock::key(sku), Access::Fresh))
 }
 
-pub fn edit(ledger: &mut Ledger, id: &CartId, actions: &[Action]) -> Ruling {
+pub fn edit(ledger: &mut Ledger, id: &CartId, actions: &[Action]) -> Ruling<PricedCart> {
     let before = Cart::get(ledger, id, Access::Locked)?;
-    ledger.require(
-        added_skus(actions).chain(before.skus()).map(|sku| (Product::key(sku), Access::Cached)),
-    )?;
+    // One action finds what it lacks soon enough, and each look-up counts on this path.
+    if !matches!(actions, [Action::Add { .. }]) {
+        let skus = added_skus(actions).chain(before.skus());
+        ledger.require(skus.map(|sku| (Product::key(sku), Access::Cached)))?;
+        ledger.add_effort(actions.len() * before.lines.len() / 20);
+    }
     let mut cart = Cart::clone(&before);
     for action in actions {
         apply(ledger, &mut cart, action)?;
@@ -96,10 +99,11 @@ pub fn edit(ledger: &mut Ledger, id: &CartId, actions: &[Action]) -> Ruling {
     cart.check_attribute_bytes(before.attribute_bytes())?;
     let may_cost_more = !grown.is_empty() || cart.currency != before.currency;
     cart.save(ledger, id, &before);
-    if may_cost_more && PricedCart::get(ledger, id, Access::Cached)?.exceeds_max_total() {
+    let priced = PricedCart::get(ledger, id, Access::Cached)?;
+    if may_cost_more && priced.exceeds_max_total() {
         return Err(Refusal::total_too_large().into());
     }
-    Ok(())
+    Ok(priced)
 }
 
 /// The SKUs of the lines that are new or larger.

@@ -61,10 +61,13 @@ pub struct Ledger {
     pub currency: Currency,
     pub events: Vec<Event>,
     pub movements: Vec<Movement>,
+    /// Which copy of the catalog this began on, and its revision then. Its prices are no older.
+    pub catalog_stamp: (u64, i64),
     catalog: Arc<CatalogCopy>,
     slots: HashMap<Key, Slot>,
     undo: Vec<(Key, Option<Record>)>,
-    weight_written: usize,
+    /// The weight of what was written, and the like for work that writes little.
+    effort: usize,
 }
 
 impl Ledger {
@@ -74,10 +77,11 @@ impl Ledger {
             currency,
             events: Vec::new(),
             movements: Vec::new(),
+            catalog_stamp: (catalog.id, catalog.revision()),
             catalog,
             slots: HashMap::default(),
             undo: Vec::new(),
-            weight_written: 0,
+            effort: 0,
         }
     }
 
@@ -134,10 +138,11 @@ impl Ledger {
         self.get(id, Access::Locked)
     }
 
-    /// Every record of one kind that the batch holds.
-    pub fn all<T: Entity>(&self) -> impl Iterator<Item = (&str, &Arc<T>)> {
+    /// The records of one kind that the batch has changed.
+    pub fn changed<T: Entity>(&self) -> impl Iterator<Item = (&str, &Arc<T>)> {
         self.slots
             .iter()
+            .filter(|(key, slot)| key.kind == T::KIND && slot.is_changed())
             .filter_map(|(key, slot)| Some((&*key.id, T::from_record(slot.after.as_ref()?)?)))
     }
 
@@ -158,7 +163,7 @@ impl Ledger {
     }
 
     fn set(&mut self, key: Key, record: Option<Record>) {
-        self.weight_written += record.as_ref().map_or(1, Record::weight);
+        self.effort += record.as_ref().map_or(1, Record::weight);
         let previous = std::mem::replace(&mut self.locked_slot(&key).after, record);
         self.undo.push((key, previous));
     }
@@ -179,8 +184,7 @@ impl Ledger {
 
     /// Runs one command's rule, and takes back all that it did unless it ran to its end.
     pub fn atomically<T>(&mut self, rule: impl FnOnce(&mut Self) -> Ruling<T>) -> Ruling<T> {
-        let (events, movements, weight) =
-            (self.events.len(), self.movements.len(), self.weight_written);
+        let (events, movements) = (self.events.len(), self.movements.len());
         let ruling = rule(self);
         if ruling.is_err() {
             while let Some((key, previous)) = self.undo.pop() {
@@ -188,14 +192,17 @@ impl Ledger {
             }
             self.events.truncate(events);
             self.movements.truncate(movements);
-            self.weight_written = weight;
         }
         self.undo.clear();
         ruling
     }
 
-    pub fn weight_written(&self) -> usize {
-        self.weight_written
+    pub fn add_effort(&mut self, effort: usize) {
+        self.effort += effort;
+    }
+
+    pub fn effort(&self) -> usize {
+        self.effort
     }
 
     /// The changed and the touched records, in key order.

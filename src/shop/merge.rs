@@ -7,6 +7,7 @@ use super::cart::{Cart, Line, MAX_ATTRIBUTE_BYTES, MAX_LINES};
 use super::catalog::Product;
 use super::edit::Cap;
 use super::ledger::{Access, Ledger, Ruling};
+use super::order::Order;
 use super::pricing::Notice;
 use super::record::Entity;
 use super::stock::Stock;
@@ -71,15 +72,26 @@ pub fn merge(
     if source.attributes.0.iter().any(|(key, value)| cart.attributes.0.get(key) != Some(value)) {
         notices.push(Notice::NotCarriedOver { field: "attributes" });
     }
+    // An order that the guest has begun to pay for follows its lines, unless the target has its own.
+    let has_own = Order::pending_for(ledger, &before, Access::Locked)?.is_some();
+    let pending = Order::pending_for(ledger, &source, Access::Locked)?.filter(|_| !has_own);
+    if pending.is_some() {
+        cart.last_order = source.last_order.clone();
+    }
     for line in &source.lines {
         let price_seen = line.price_seen.filter(|_| source.currency == cart.currency);
         move_line(ledger, &mut cart, Line { price_seen, ..line.clone() }, strategy, &mut notices)?;
     }
 
     cart.save(ledger, into, &before);
+    if let Some((id, order)) = &pending {
+        let version = Cart::get(ledger, into, Access::Locked)?.version;
+        ledger.put(id, Order { cart: Some((into.clone(), version)), ..Order::clone(order) });
+    }
     let emptied = Cart {
         lines: Vec::new(),
         discount_code: None,
+        last_order: source.last_order.clone().filter(|_| pending.is_none()),
         attributes: Default::default(),
         ..Cart::clone(&source)
     };

@@ -103,8 +103,9 @@ pub enum Notice {
 }
 
 /// The JSON of a cart, and its entity tag with the quotes.
+#[derive(Clone, Debug)]
 pub struct Rendered {
-    pub json: Vec<u8>,
+    pub json: bytes::Bytes,
     pub etag: [u8; 18],
 }
 
@@ -228,7 +229,7 @@ impl PricedCart {
             view.notices.extend_from_slice(&self.remarks);
             json = to_json(&view);
         }
-        Rendered { json, etag }
+        Rendered { json: json.into(), etag }
     }
 }
 

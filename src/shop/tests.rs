@@ -1,1 +1,319 @@
+//! Properties of the rules, over random sequences of commands on a shop that is held in a map.
 
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use proptest::prelude::*;
+use proptest::test_runner::RngSeed;
+use serde_json::{from_value, json};
+
+use super::balance::{Balance, Movement};
+use super::cart::Cart;
+use super::catalog::CatalogCopy;
+use super::checkout::{Basket, Checkout};
+use super::command::{CartChange, Command, Idempotency, OrderChange, Outcome, Request};
+use super::customer::{Purchase, Purchases};
+use super::discount::{CodeUses, prorate};
+use super::ledger::{Ledger, Stop};
+use super::order::{Order, Status};
+use super::record::{Entity, Key, Kind, Record};
+use super::stock::Stock;
+use super::values::*;
+use super::view::Resource;
+
+const SKUS: [&str; 3] = ["plain", "limited", "untracked"];
+const PURCHASE_LIMIT: i64 = 4;
+const MAX_USES: i64 = 3;
+
+#[derive(Default)]
+struct Shop {
+    records: BTreeMap<Key, Record>,
+    movements: Vec<Movement>,
+    orders: Vec<OrderId>,
+    now: Time,
+}
+
+impl Shop {
+    fn all<T: Entity>(&self) -> impl Iterator<Item = (&str, &Arc<T>)> {
+        self.records.iter().filter_map(|(key, record)| Some((&*key.id, T::from_record(record)?)))
+    }
+
+    fn live_orders(&self) -> impl Iterator<Item = (&str, &Arc<Order>)> {
+        self.all::<Order>().filter(|(_, order)| order.status.is_live())
+    }
+
+    fn fetch(&self, key: &Key) -> Option<Record> {
+        if key.kind != Kind::Purchases {
+            return self.records.get(key).cloned();
+        }
+        let theirs = self
+            .live_orders()
+            .filter(|(_, order)| order.terms.customer.as_deref() == Some(&key.id));
+        let purchases = theirs.flat_map(|(id, order)| {
+            order.terms.lines.iter().map(move |line| Purchase {
+                order: OrderId::stored(id),
+                discount_code: order.terms.discount_code.clone(),
+                sku: line.sku.clone(),
+                quantity: line.quantity,
+            })
+        });
+        Some(Purchases(purchases.collect()).into_record())
+    }
+
+    /// Runs the requests as one batch. A refused one gives `None`.
+    fn run(&mut self, requests: &[Request]) -> Vec<Option<Outcome>> {
+        let mut ledger =
+            Ledger::new(self.now, Currency::stored("USD"), Arc::new(CatalogCopy::new(0, 0)));
+        let snapshot = |ledger: &Ledger| {
+            format!("{:?}", (ledger.changes(), &ledger.events, &ledger.movements))
+        };
+        let decide = |request: &Request| loop {
+            let before = snapshot(&ledger);
+            let stop = match request.decide(&mut ledger) {
+                Ok(outcome) => return Some(outcome),
+                Err(stop) => stop,
+            };
+            assert_eq!(snapshot(&ledger), before, "a rule that stops changes nothing");
+            let Stop::Needs(mut needs) = stop else { return None };
+            needs.sort_by_key(|(_, access)| *access);
+            needs
+                .into_iter()
+                .for_each(|(key, access)| ledger.load(key.clone(), access, self.fetch(&key)));
+        };
+        let outcomes: Vec<_> = requests.iter().map(decide).collect();
+        for (key, slot) in ledger.changes() {
+            match slot.after.clone() {
+                Some(record) => self.records.insert(key.clone(), record),
+                None => self.records.remove(key),
+            };
+        }
+        self.movements.append(&mut ledger.movements);
+        for outcome in
+            outcomes.iter().flatten().filter(|outcome| outcome.created && !outcome.replayed)
+        {
+            if let Resource::Order(id, _) = &outcome.resource {
+                self.orders.push(id.clone());
+            }
+        }
+        outcomes
+    }
+}
+
+#[derive(Clone, Debug)]
+enum Step {
+    Add { cart: usize, sku: usize, quantity: i64, variant: bool },
+    Clear { cart: usize },
+    Code { cart: usize, code: bool },
+    Merge { cart: usize, from: usize, strategy: usize },
+    Checkout { cart: usize, tax: i64, balance: bool },
+    Buy { customer: usize, sku: usize, quantity: i64, code: bool, balance: bool },
+    Order { which: usize, change: usize },
+    Restock { sku: usize, delta: i64 },
+    Deposit { delta: i64 },
+    Reprice { sku: usize, price: i64 },
+}
+
+fn step() -> impl Strategy<Value = Step> {
+    let (cart, sku, flag) = (0..3_usize, 0..SKUS.len(), any::<bool>());
+    prop_oneof![
+        6 => (cart.clone(), sku.clone(), 1..4_i64, flag).prop_map(|(cart, sku, quantity, variant)| Step::Add { cart, sku, quantity, variant }),
+        1 => cart.clone().prop_map(|cart| Step::Clear { cart }),
+        2 => (cart.clone(), flag).prop_map(|(cart, code)| Step::Code { cart, code }),
+        2 => (cart.clone(), cart.clone(), 0..4_usize).prop_map(|(cart, from, strategy)| Step::Merge { cart, from, strategy }),
+        5 => (cart.clone(), 0..2_i64, flag).prop_map(|(cart, tax, balance)| Step::Checkout { cart, tax, balance }),
+        3 => (cart, sku.clone(), 1..4_i64, flag, flag)
+            .prop_map(|(customer, sku, quantity, code, balance)| Step::Buy { customer, sku, quantity, code, balance }),
+        8 => (0..4_usize, 0..4_usize).prop_map(|(which, change)| Step::Order { which, change }),
+        2 => (0..2_usize, -4..6_i64).prop_map(|(sku, delta)| Step::Restock { sku, delta }),
+        2 => (-300..600_i64).prop_map(|delta| Step::Deposit { delta }),
+        1 => (sku, 0..200_i64).prop_map(|(sku, price)| Step::Reprice { sku, price }),
+    ]
+}
+
+fn parsed<T: serde::de::DeserializeOwned>(value: serde_json::Value) -> T {
+    from_value(value).unwrap()
+}
+
+fn command(step: &Step, orders: &[OrderId]) -> Command {
+    let cart_id = |cart: usize| CartId::stored(format!("c{cart}"));
+    let on_cart = |cart, change| Command::Cart { id: cart_id(cart), if_match: None, change };
+    let the_code = |wanted: bool| wanted.then(|| Code::stored("CODE"));
+    let checkout = |customer: usize, tax: i64, balance: bool| -> Checkout {
+        parsed(
+            json!({"customer": cart_id(customer), "tax": tax, "balance": balance.then_some("gift"), "hold_seconds": 2}),
+        )
+    };
+    match *step {
+        Step::Add { cart, sku, quantity, variant } => {
+            let attributes = if variant { json!({"size": "L"}) } else { json!({}) };
+            on_cart(
+                cart,
+                CartChange::Edit(parsed(
+                    json!([{"action": "add", "sku": SKUS[sku], "quantity": quantity, "attributes": attributes}]),
+                )),
+            )
+        }
+        Step::Clear { cart } => {
+            on_cart(cart, CartChange::Edit(parsed(json!([{"action": "clear"}]))))
+        }
+        Step::Code { cart, code } => on_cart(cart, CartChange::SetDiscount(the_code(code))),
+        Step::Merge { cart, from, strategy } => on_cart(
+            cart,
+            CartChange::Merge {
+                from: cart_id(from),
+                strategy: parsed(json!(["larger", "sum", "replace", "keep"][strategy])),
+            },
+        ),
+        Step::Checkout { cart, tax, balance } => Command::Checkout {
+            id: cart_id(cart),
+            if_match: None,
+            checkout: checkout(cart, tax, balance).into(),
+        },
+        Step::Buy { customer, sku, quantity, code, balance } => {
+            let items = parsed(json!([{"sku": SKUS[sku], "quantity": quantity}]));
+            let basket = Basket {
+                items,
+                discount_code: the_code(code),
+                currency: None,
+                attributes: Attributes::default(),
+            };
+            Command::BuyNow((basket, checkout(customer, 0, balance)).into())
+        }
+        Step::Order { which, change } => {
+            let id = orders.iter().rev().nth(which).cloned().unwrap_or(OrderId::stored("none"));
+            Command::Order(
+                id,
+                [
+                    OrderChange::Confirm,
+                    OrderChange::Cancel,
+                    OrderChange::Expire,
+                    OrderChange::Extend(None),
+                ][change],
+            )
+        }
+        Step::Restock { sku, delta } => {
+            Command::AdjustStock(Sku::stored(SKUS[sku]), parsed(json!(delta)))
+        }
+        Step::Deposit { delta } => Command::AdjustBalance(
+            BalanceId::stored("gift"),
+            parsed(json!({"delta": delta, "currency": "USD"})),
+        ),
+        Step::Reprice { sku, price } => {
+            let limit = (SKUS[sku] == "limited").then_some(PURCHASE_LIMIT);
+            Command::PutProduct(
+                Sku::stored(SKUS[sku]),
+                parsed(json!({"name": "P", "prices": {"USD": price}, "limit_per_customer": limit})),
+            )
+        }
+    }
+}
+
+/// `supplied` is the stock that has been put in, and `deposited` the money.
+fn assert_conserved(shop: &Shop, supplied: [i64; 2], deposited: i64) {
+    let units = |sku: &str, counts: &dyn Fn(&Order) -> bool| -> i64 {
+        let orders = shop.live_orders().filter(|(_, order)| counts(order));
+        orders
+            .flat_map(|(_, order)| &order.terms.lines)
+            .filter(|line| *line.sku == *sku)
+            .map(|line| line.quantity)
+            .sum()
+    };
+    for (sku, supplied) in SKUS.into_iter().zip(supplied) {
+        let (_, stock) = shop.all::<Stock>().find(|(id, _)| *id == sku).unwrap();
+        assert_eq!(stock.reserved, units(sku, &|order| order.status == Status::Pending));
+        assert_eq!(
+            stock.on_hand,
+            supplied - units(sku, &|order| order.status == Status::Confirmed)
+        );
+        assert!(stock.available() >= 0);
+    }
+
+    let balance: i64 = shop.all::<Balance>().map(|(_, balance)| balance.amount).sum();
+    assert!(balance >= 0);
+    assert_eq!(
+        balance,
+        deposited - shop.live_orders().map(|(_, order)| order.balance_used).sum::<i64>()
+    );
+    assert_eq!(balance, shop.movements.iter().map(|movement| movement.delta).sum::<i64>());
+    assert!(
+        shop.all::<Order>()
+            .all(|(_, order)| (0..=order.terms.total()).contains(&order.balance_used))
+    );
+
+    let with_code: Vec<_> =
+        shop.live_orders().filter(|(_, order)| order.terms.discount_code.is_some()).collect();
+    assert_eq!(shop.all::<CodeUses>().map(|(_, uses)| uses.0).sum::<i64>(), with_code.len() as i64);
+    assert!(with_code.len() as i64 <= MAX_USES);
+    for customer in ["c0", "c1", "c2"] {
+        let is_theirs = |order: &Order| order.terms.customer.as_deref() == Some(customer);
+        assert!(units("limited", &is_theirs) <= PURCHASE_LIMIT);
+        assert!(with_code.iter().filter(|(_, order)| is_theirs(order)).count() <= 2);
+        let from_cart = |order: &Order| {
+            order.status == Status::Pending
+                && order.cart.as_ref().is_some_and(|(id, _)| **id == *customer)
+        };
+        assert!(shop.all::<Order>().filter(|(_, order)| from_cart(order)).count() <= 1);
+    }
+    assert!(shop.all::<Cart>().flat_map(|(_, cart)| &cart.lines).all(|line| line.quantity >= 1));
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(7), failure_persistence: None, ..ProptestConfig::with_cases(200) })]
+
+    #[test]
+    fn any_sequence_conserves_stock_and_money_and_a_repeat_changes_nothing(
+        batches in prop::collection::vec(prop::collection::vec(step(), 1..5), 1..30)
+    ) {
+        let mut shop = Shop::default();
+        let mut opening: Vec<_> = (0..SKUS.len()).map(|sku| command(&Step::Reprice { sku, price: 99 }, &[])).collect();
+        opening.extend(SKUS[..2].iter().map(|sku| Command::SetStock(Sku::stored(*sku), parsed(json!({"on_hand": 10})))));
+        let code = json!({"percent_off": 15, "max_uses": MAX_USES, "max_uses_per_customer": 2});
+        opening.push(Command::PutDiscount(Code::stored("CODE"), parsed(code)));
+        shop.run(&opening.into_iter().map(Request::from).collect::<Vec<_>>());
+
+        let (mut supplied, mut deposited, mut keys) = ([10, 10], 0, 0..);
+        for steps in batches {
+            shop.now.0 += 1000;
+            let keyed = |(step, key): (&Step, i32)| {
+                let idempotency = Some(Idempotency { key: key.to_string().into(), fingerprint: "same".into() });
+                Request { command: command(step, &shop.orders), idempotency }
+            };
+            let mut requests: Vec<_> = steps.iter().zip(&mut keys).map(keyed).collect();
+            let outcomes = shop.run(&requests);
+            for (step, outcome) in steps.iter().zip(&outcomes) {
+                match (step, outcome.as_ref().map(|outcome| &outcome.resource)) {
+                    (Step::Restock { sku, delta }, Some(_)) => supplied[*sku] += delta,
+                    (Step::Deposit { delta }, Some(_)) => deposited += delta,
+                    (Step::Merge { .. }, None) => panic!("a merge is never refused"),
+                    (_, Some(Resource::Cart(cart))) => {
+                        let view = cart.view();
+                        assert_eq!(view.items.iter().map(|item| item.total).sum::<i64>(), view.total);
+                    }
+                    _ => {}
+                }
+            }
+            assert_conserved(&shop, supplied, deposited);
+
+            let mut carried_out = outcomes.iter().map(Option::is_some);
+            requests.retain(|_| carried_out.next().unwrap());
+            let before = shop.records.clone();
+            assert!(shop.run(&requests).iter().all(|outcome| outcome.as_ref().is_some_and(|outcome| outcome.replayed)));
+            assert_eq!(shop.records, before);
+        }
+    }
+
+    #[test]
+    fn shares_add_up_and_are_within_a_unit_of_fair(
+        costs in prop::collection::vec(prop_oneof![0..5_i64, 0..MAX_MONEY / 20], 1..20),
+        fraction in 0.0..=1.0_f64,
+    ) {
+        let whole: i64 = costs.iter().sum();
+        let amount = ((whole as f64 * fraction) as i64).min(whole);
+        let shares = prorate(amount, &costs);
+        assert_eq!(shares.iter().sum::<i64>(), amount);
+        for (share, cost) in shares.into_iter().zip(costs) {
+            let error = i128::from(share) * i128::from(whole) - i128::from(cost) * i128::from(amount);
+            assert!((0..=cost).contains(&share) && error.abs() < i128::from(whole.max(1)));
+        }
+    }
+}

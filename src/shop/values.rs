@@ -274,8 +274,15 @@ impl Attributes {
     const MAX_PAIRS: usize = 32;
     const MAX_BYTES: usize = 4096;
 
+    /// With room for the escapes in its JSON.
     pub fn bytes(&self) -> usize {
-        self.0.iter().map(|(key, value)| key.len() + value.len()).sum()
+        let texts = self.0.iter().flat_map(|(key, value)| [key, value]);
+        let escaped = |byte| match byte {
+            b'"' | b'\\' | b'\n' => 2,
+            ..b' ' => 6,
+            _ => 1,
+        };
+        texts.flat_map(|text| text.bytes()).map(escaped).sum()
     }
 
     pub fn is_within_limits(&self) -> bool {
@@ -303,11 +310,38 @@ impl<'de> Deserialize<'de> for Attributes {
     }
 }
 
-/// An amount for each currency.
-pub type Amounts = BTreeMap<Currency, Money>;
+/// An amount for each currency. It is a slice, because an instance may hold a million of these.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Amounts(Box<[(Currency, Money)]>);
 
-pub fn amounts(given: &BTreeMap<Currency, Amount>) -> Amounts {
-    given.iter().map(|(currency, amount)| (currency.clone(), amount.get())).collect()
+impl Amounts {
+    pub fn get(&self, currency: &Currency) -> Option<Money> {
+        self.0.iter().find(|(listed, _)| listed == currency).map(|(_, amount)| *amount)
+    }
+
+    pub fn to_map(&self) -> BTreeMap<Currency, Money> {
+        self.0.iter().cloned().collect()
+    }
+
+    /// With `given` added, or in the place of what is there for the same currencies.
+    pub fn with<'a>(&self, given: impl IntoIterator<Item = (&'a Currency, &'a Amount)>) -> Self {
+        let given = given.into_iter().map(|(currency, amount)| (currency.clone(), amount.get()));
+        self.0.iter().cloned().chain(given).collect()
+    }
+}
+
+impl FromIterator<(Currency, Money)> for Amounts {
+    fn from_iter<T: IntoIterator<Item = (Currency, Money)>>(amounts: T) -> Self {
+        Self(BTreeMap::from_iter(amounts).into_iter().collect())
+    }
+}
+
+impl std::ops::Deref for Amounts {
+    type Target = [(Currency, Money)];
+
+    fn deref(&self) -> &Self::Target {
+        &self.0
+    }
 }
 
 /// The id of a row that is named by a hash, or of the only row of its table.

@@ -1,5 +1,6 @@
 //! What callers are shown. A read and the answer to a write come from the same code.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use serde::Serialize;
@@ -12,7 +13,7 @@ use super::discount::{CodeUses, Discount};
 use super::job::{Job, JobKind};
 use super::ledger::{Access, Ledger, Ruling};
 use super::order::{Order, Status};
-use super::pricing::{ItemView, PricedCart};
+use super::pricing::{ItemView, PricedCart, Rendered};
 use super::record::{Entity, Key};
 use super::refusal::Refusal;
 use super::stock::Stock;
@@ -36,6 +37,7 @@ pub enum Subject {
 pub enum Resource {
     Nothing,
     Cart(PricedCart),
+    RenderedCart(Rendered),
     Product(ProductView),
     Stock(Sku, Stock),
     Discount(Box<DiscountView>),
@@ -95,7 +97,7 @@ impl Subject {
 pub struct ProductView {
     pub sku: Sku,
     pub name: Name,
-    pub prices: std::collections::BTreeMap<Currency, i64>,
+    pub prices: BTreeMap<Currency, i64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub limit_per_customer: Option<i64>,
     /// The units left, or null if stock is not tracked.
@@ -110,7 +112,7 @@ impl ProductView {
         Self {
             sku: sku.clone(),
             name: product.name.clone(),
-            prices: product.prices.clone(),
+            prices: product.prices.to_map(),
             limit_per_customer: product.limit_per_customer,
             available: stock.map(Stock::left),
             backorder: stock.is_some_and(|stock| stock.backorder),
@@ -146,7 +148,7 @@ impl<'a> StockView<'a> {
 pub struct DiscountView {
     code: Code,
     percent_off: Option<i64>,
-    amount_off: Option<std::collections::BTreeMap<Currency, i64>>,
+    amount_off: Option<BTreeMap<Currency, i64>>,
     max_uses: Option<i64>,
     max_uses_per_customer: Option<i64>,
     starts_at: Option<Time>,
@@ -160,7 +162,7 @@ impl DiscountView {
         Self {
             code: code.clone(),
             percent_off: discount.percent_off,
-            amount_off: discount.percent_off.is_none().then(|| discount.amount_off.clone()),
+            amount_off: discount.percent_off.is_none().then(|| discount.amount_off.to_map()),
             max_uses: discount.max_uses,
             max_uses_per_customer: discount.max_uses_per_customer,
             starts_at: discount.starts_at,

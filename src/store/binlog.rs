@@ -15,6 +15,8 @@ use crate::shop::values::Token;
 
 /// Past this many records in one transaction, it is quicker to start the cache afresh.
 const MAX_KEYS: usize = 2000;
+/// The role of the instance that follows the binlog.
+pub const FOLLOWER: &str = "follower";
 const GRANT: &str = "GRANT REPLICATION SLAVE, REPLICATION CLIENT ON *.* to cartd's MySQL user";
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -105,6 +107,12 @@ impl Session {
                 problem: row.text_or_null().map(Into::into),
             }
         }))
+    }
+
+    pub async fn is_binlog_followed(&mut self) -> Result<bool> {
+        let is_fit =
+            self.checkpoint().await?.is_some_and(|checkpoint| checkpoint.problem.is_none());
+        Ok(is_fit && self.is_led(FOLLOWER).await?)
     }
 
     pub async fn save_checkpoint(

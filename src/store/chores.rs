@@ -16,19 +16,22 @@ pub struct Stretch {
 const STRETCH_ROWS: usize = 2000;
 
 impl Session {
-    /// Leaves out the orders that another instance is working on.
-    pub async fn lapsed_orders(&mut self, limit: usize) -> Result<Vec<OrderId>> {
+    /// In the order of their ends, leaving out those that another instance is working on.
+    pub async fn lapsed_orders(
+        &mut self,
+        after: &(Time, OrderId),
+        limit: usize,
+    ) -> Result<Vec<(Time, OrderId)>> {
+        // The total is there so that the row is read, and its lock is seen.
         let select = sql(
-            "SELECT id, total FROM orders FORCE INDEX (by_status) WHERE status = 'pending' AND expires_at <= NOW(3) \
-             ORDER BY expires_at LIMIT ? FOR UPDATE SKIP LOCKED",
-            &[&limit],
+            "SELECT expires_at, id, total FROM orders FORCE INDEX (by_status) \
+             WHERE status = 'pending' AND expires_at <= NOW(3) \
+             AND (expires_at > ? OR (expires_at = ? AND id > ?)) \
+             ORDER BY expires_at, id LIMIT ? FOR UPDATE SKIP LOCKED",
+            &[&after.0, &after.0, &after.1, &limit],
         );
-        Ok(self
-            .rows(select)
-            .await?
-            .into_iter()
-            .map(|mut row| OrderId::stored(row.text()))
-            .collect())
+        let rows = self.rows(select).await?.into_iter();
+        Ok(rows.map(|mut row| (row.time(), OrderId::stored(row.text()))).collect())
     }
 
     /// `select` gives ids in order, and whether each is wanted.

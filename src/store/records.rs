@@ -1,6 +1,6 @@
 //! Locks, loads and writes the records of a batch, of whatever kinds.
 
-use foldhash::{HashMap, HashSet};
+use foldhash::HashSet;
 
 use super::connection::sets;
 use super::epoch::{Standing, add_standing};
@@ -38,17 +38,20 @@ fn ids(keys: &[Key]) -> Vec<&Token> {
 
 fn add_selects(script: &mut Script, keys: &[Key], locking: &'static str) {
     for (kind, keys) in by_kind(keys) {
-        script.add(&table(kind).select, &[&ids(keys).as_slice()]).and(locking, &[]);
+        let ids = ids(keys);
+        script.add("", &[]);
+        for (place, select) in table(kind).selects.iter().enumerate() {
+            script.and(if place == 0 { "(" } else { " UNION ALL (" }, &[]);
+            script.and(select, &[&ids.as_slice()]).and(locking, &[]).and(")", &[]);
+        }
     }
 }
 
 /// Reads the results of `add_selects`.
 fn take_records(keys: &[Key], sets: &mut impl Iterator<Item = Vec<Fields>>) -> Records {
     let mut records = Vec::with_capacity(keys.len());
-    for ((kind, keys), mut rows) in by_kind(keys).zip(sets) {
-        rows.sort_by(|a, b| a.peek().cmp(&b.peek()));
-        let mut found: HashMap<Token, Record> =
-            rows.chunk_by_mut(|a, b| a.peek() == b.peek()).map(table(kind).read).collect();
+    for ((kind, keys), rows) in by_kind(keys).zip(sets) {
+        let mut found = (table(kind).read)(rows);
         records.extend(keys.iter().map(|key| (key.clone(), found.remove(&key.id))));
     }
     records
@@ -139,12 +142,12 @@ impl Session {
         self.execute(script).await
     }
 
-    /// Writes the ledger's changes. If there were any, returns the standing after them: a row that
-    /// did not exist is locked only now.
+    /// Writes the ledger's changes. With `then_standing`, reads the standing after them.
     pub async fn write(
         &mut self,
         ledger: &Ledger,
         changes: &[(&Key, &Slot)],
+        then_standing: bool,
     ) -> Result<Option<Standing>> {
         let changes: Vec<_> =
             changes.iter().copied().filter(|(_, slot)| slot.is_changed()).collect();
@@ -157,6 +160,9 @@ impl Session {
         }
         tables::add_movements(&mut script, &ledger.movements);
         events::add_events(&mut script, &ledger.events, ledger.now);
+        if !then_standing {
+            return self.execute(script).await.map(|()| None);
+        }
         add_standing(&mut script);
         let rows = self.run(&script).await?.pop();
         self.parse_standing(rows).await.map(Some)

@@ -32,16 +32,16 @@ macro_rules! amounts_as_children {
         }
 
         fn write_children(&self, id: &str, before: Option<&Self>, rows: &mut Rows<'_>) {
-            for (currency, amount) in &self.$amounts {
-                if before.and_then(|before| before.$amounts.get(currency)) != Some(amount) {
+            for (currency, amount) in self.$amounts.iter() {
+                if before.and_then(|before| before.$amounts.get(currency)) != Some(*amount) {
                     rows.push(&[&id, currency, amount]);
                 }
             }
         }
 
         fn delete_children(&self, id: &str, before: &Self, rows: &mut Rows<'_>) {
-            for currency in
-                before.$amounts.keys().filter(|currency| !self.$amounts.contains_key(*currency))
+            for (currency, _) in
+                before.$amounts.iter().filter(|(currency, _)| self.$amounts.get(currency).is_none())
             {
                 rows.push(&[&id, currency]);
             }
@@ -62,7 +62,7 @@ impl Stored for Product {
             limit_per_customer: row.number_or_null(),
             withdrawn: row.flag(),
             revision: row.number(),
-            prices: Amounts::new(),
+            prices: Amounts::default(),
         }
     }
 
@@ -118,7 +118,7 @@ impl Stored for Discount {
             ends_at: row.time_or_null(),
             withdrawn: row.flag(),
             revision: row.number(),
-            amount_off: Amounts::new(),
+            amount_off: Amounts::default(),
         }
     }
 

@@ -7,6 +7,8 @@ mod requests;
 
 use std::sync::LazyLock;
 
+use foldhash::HashMap;
+
 pub use orders::add_movements;
 
 use super::fields::Fields;
@@ -33,7 +35,7 @@ trait Stored: Entity {
     fn read(row: &mut Fields) -> Self;
     fn write(&self, id: &str, rows: &mut Rows<'_>);
 
-    /// Each row starts at the second column of the child's key.
+    /// All of them, in the order of their key. Each row starts at that key's second column.
     fn read_children<'a>(&mut self, _rows: impl Iterator<Item = &'a mut Fields>) {}
     /// Writes the children that `before` does not have in the same form.
     fn write_children(&self, _id: &str, _before: Option<&Self>, _rows: &mut Rows<'_>) {}
@@ -44,11 +46,12 @@ trait Stored: Entity {
 pub struct Table {
     /// The names of the tables whose first column is this kind's id.
     pub names: Vec<&'static str>,
-    /// One statement, so that a plain read is a snapshot of the whole record. `?` is the ids.
-    pub select: String,
+    /// The parts of one statement, so that a plain read is a snapshot of the whole record.
+    /// In each, `?` is the ids.
+    pub selects: Vec<String>,
     pub select_keys: String,
-    /// Makes one record from its rows.
-    pub read: fn(&mut [Fields]) -> (Token, Record),
+    /// Makes records from the statement's rows.
+    pub read: fn(Vec<Fields>) -> HashMap<Token, Record>,
     pub write: fn(&mut Script, &[(&Key, &Slot)]),
 }
 
@@ -79,37 +82,40 @@ impl Table {
     /// The primary key is forced: a scan would trip over other rows' locks, and a secondary index
     /// would miss this row's.
     fn new<T: Stored>() -> Self {
-        let Shape { table, key, columns } = *T::ROW;
-        let id = key[0];
-        let mut selected: Vec<String> =
-            key.iter().chain(columns).map(|column| format!("p.{column}")).collect();
-        let parent = format!("{table} p FORCE INDEX (PRIMARY)");
-        let mut join = String::new();
-        if let Some(Shape { table, key, columns }) = T::CHILDREN {
-            selected.extend(key[1..].iter().chain(*columns).map(|column| format!("c.{column}")));
-            join = format!("LEFT JOIN {table} c FORCE INDEX (PRIMARY) ON c.{} = p.{id}", key[0]);
-        }
+        let shapes = || [T::ROW].into_iter().chain(T::CHILDREN);
+        let select = |columns: &[&str], Shape { table, key, .. }: &Shape| {
+            let (columns, id) = (columns.join(","), key[0]);
+            format!("SELECT {columns} FROM {table} FORCE INDEX (PRIMARY) WHERE {id} IN (?)")
+        };
+        // A union, because a join would repeat the parent for each child. A child's row starts
+        // with NULL, and the parent's with its id, so the widest row is as narrow as it can be.
+        let mut rows: Vec<_> = shapes().map(|shape| [shape.key, shape.columns].concat()).collect();
+        rows.iter_mut().skip(1).for_each(|child| child.insert(0, "NULL"));
+        let width = rows.iter().map(Vec::len).max().unwrap_or(0);
+        rows.iter_mut().for_each(|row| row.resize(width, "NULL"));
         Self {
-            names: [T::ROW].into_iter().chain(T::CHILDREN).map(|shape| shape.table).collect(),
-            select: format!(
-                "SELECT {} FROM {parent} {join} WHERE p.{id} IN (?)",
-                selected.join(",")
-            ),
-            select_keys: format!("SELECT {id} FROM {parent} WHERE {id} IN (?)"),
+            names: shapes().map(|shape| shape.table).collect(),
+            selects: rows.iter().zip(shapes()).map(|(row, shape)| select(row, shape)).collect(),
+            select_keys: select(T::ROW.key, T::ROW),
             read: read::<T>,
             write: write::<T>,
         }
     }
 }
 
-fn read<T: Stored>(rows: &mut [Fields]) -> (Token, Record) {
-    let id = rows[0].text();
-    let mut entity = T::read(&mut rows[0]);
-    for row in &mut rows[1..] {
-        row.skip(1 + T::ROW.columns.len());
+fn read<T: Stored>(mut rows: Vec<Fields>) -> HashMap<Token, Record> {
+    let parents = rows.extract_if(.., |row| row.peek().is_some());
+    let mut entities: HashMap<_, _> =
+        parents.map(|mut row| (row.text(), T::read(&mut row))).collect();
+    rows.iter_mut().for_each(|child| child.skip(1));
+    for children in rows.chunk_by_mut(|a, b| a.peek() == b.peek()) {
+        let id = children[0].text();
+        children[1..].iter_mut().for_each(|child| child.skip(1));
+        if let Some(entity) = entities.get_mut(&id) {
+            entity.read_children(children.iter_mut());
+        }
     }
-    entity.read_children(rows.iter_mut().filter(|row| row.peek().is_some()));
-    (id, entity.into_record())
+    entities.into_iter().map(|(id, entity)| (id, entity.into_record())).collect()
 }
 
 fn write<T: Stored>(script: &mut Script, changes: &[(&Key, &Slot)]) {

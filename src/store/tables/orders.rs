@@ -47,7 +47,7 @@ impl Stored for Order {
     });
 
     fn read(row: &mut Fields) -> Self {
-        let order = Self {
+        Self {
             status: row.choice(&Status::ALL, Status::as_str),
             expires_at: row.time(),
             created_at: row.time(),
@@ -65,10 +65,7 @@ impl Stored for Order {
             balance_used: row.number(),
             receipt: row.text_or_null(),
             tracked: Vec::new(),
-        };
-        // The total is stored for those who query the table.
-        row.skip(1);
-        order
+        }
     }
 
     fn write(&self, id: &str, rows: &mut Rows<'_>) {
@@ -104,9 +101,8 @@ impl Stored for Order {
     }
 
     fn read_children<'a>(&mut self, rows: impl Iterator<Item = &'a mut Fields>) {
-        let mut rows: Vec<_> = rows.map(|row| (row.number(), row)).collect();
-        rows.sort_unstable_by_key(|(position, _)| *position);
-        for (_, row) in rows {
+        for row in rows {
+            row.skip(1);
             self.terms.lines.push(OrderLine {
                 sku: Sku::stored(row.text()),
                 variant: row.text(),
@@ -150,24 +146,24 @@ impl Stored for Customer {
 pub(super) fn purchases() -> Table {
     Table {
         names: Vec::new(),
-        select: "SELECT o.customer, o.id, o.discount_code, i.sku, i.quantity \
-                 FROM orders o FORCE INDEX (by_customer) STRAIGHT_JOIN order_items i ON i.order_id = o.id \
-                 WHERE o.status IN ('pending', 'confirmed') AND o.customer IN (?)"
-            .into(),
+        selects: vec![
+            "SELECT o.customer, o.id, o.discount_code, i.sku, i.quantity \
+             FROM orders o FORCE INDEX (by_customer) STRAIGHT_JOIN order_items i ON i.order_id = o.id \
+             WHERE o.status IN ('pending', 'confirmed') AND o.customer IN (?)"
+                .into(),
+        ],
         select_keys: String::new(),
         read: |rows| {
-            let mut customer = Default::default();
-            let purchases = rows.iter_mut().map(|row| {
-                customer = row.text();
-                Purchase {
+            let mut by_customer = foldhash::HashMap::<_, Vec<_>>::default();
+            for mut row in rows {
+                by_customer.entry(row.text()).or_default().push(Purchase {
                     order: OrderId::stored(row.text()),
                     discount_code: row.text_or_null().map(Code::stored),
                     sku: Sku::stored(row.text()),
                     quantity: row.number(),
-                }
-            });
-            let record = Purchases(purchases.collect()).into_record();
-            (customer, record)
+                });
+            }
+            by_customer.into_iter().map(|(id, all)| (id, Purchases(all).into_record())).collect()
         },
         write: |_, _| {},
     }
