@@ -1,1 +1,107 @@
-fn main() {}
+//! Measures cartd beside other designs, on one MySQL and one Redis, over loopback.
+
+mod load;
+mod report;
+mod rival;
+mod runs;
+mod shop;
+mod stage;
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::Result;
+use clap::{Args, Parser, Subcommand};
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+/// Measures cartd beside other designs, and prints Markdown tables
+#[derive(Parser)]
+struct Cli {
+    #[command(subcommand)]
+    run: Option<Run>,
+    #[command(flatten)]
+    options: Options,
+}
+
+#[derive(Args)]
+struct Options {
+    /// The length of each timed run
+    #[arg(long, global = true, default_value_t = 2.0)]
+    seconds: f64,
+    /// How many interleaved runs each median is of
+    #[arg(long, global = true, default_value_t = 5, value_parser = clap::value_parser!(u8).range(1..))]
+    rounds: u8,
+    /// Only the rows whose names contain this
+    #[arg(long, global = true, default_value = "")]
+    only: String,
+    /// Include the rivals that lock through etcd and ZooKeeper
+    #[arg(long, global = true)]
+    coordinators: bool,
+}
+
+impl Options {
+    fn length(&self) -> Duration {
+        Duration::from_secs_f64(self.seconds)
+    }
+
+    fn wants(&self, row: &str) -> bool {
+        row.to_lowercase().contains(&self.only.to_lowercase())
+    }
+}
+
+#[derive(Subcommand)]
+enum Run {
+    /// cartd beside the conventional design. This is the default
+    Headline,
+    /// Every cart design and every one-SKU design, timed and checked
+    Race {
+        /// Where to write the chart
+        #[arg(long, default_value = "target/benchmarks.svg")]
+        chart: PathBuf,
+    },
+    /// Every route of cartd
+    Routes,
+    /// Imports, the rebuild, the audit and mass expiry, beside live traffic
+    Jobs,
+    /// Three times the load that cartd can serve, beside 5,000 idle connections
+    Overload,
+    /// Several instances, and Redis Cluster
+    Topologies,
+    /// A large shop beside one a tenth of its size
+    Growth {
+        #[arg(long, default_value_t = 2_000_000)]
+        carts: usize,
+    },
+    /// Serve one of the other designs
+    #[command(hide = true)]
+    Rival(rival::Settings),
+}
+
+fn main() -> Result<()> {
+    let Cli { run, options } = Cli::parse();
+    let run = run.unwrap_or(Run::Headline);
+    // The load generator has one thread, and a rival has as many as cartd.
+    let mut runtime = match run {
+        Run::Rival(_) => tokio::runtime::Builder::new_multi_thread(),
+        _ => tokio::runtime::Builder::new_current_thread(),
+    };
+    let files = rustix::process::getrlimit(rustix::process::Resource::Nofile);
+    let _ = rustix::process::setrlimit(
+        rustix::process::Resource::Nofile,
+        rustix::process::Rlimit { current: files.maximum, ..files },
+    );
+    runtime.enable_all().build()?.block_on(async {
+        match run {
+            Run::Headline => runs::headline::run(&options).await,
+            Run::Race { chart } => runs::race::run(&options, &chart).await,
+            Run::Routes => runs::routes::run(&options).await,
+            Run::Jobs => runs::jobs::run(&options).await,
+            Run::Overload => runs::overload::run(&options).await,
+            Run::Topologies => runs::topologies::run(&options).await,
+            Run::Growth { carts } => runs::growth::run(&options, carts).await,
+            Run::Rival(settings) => rival::serve(settings).await,
+        }
+    })
+}

@@ -1,0 +1,80 @@
+//! One module for each run that `scripts/bench` offers.
+
+mod coordinators;
+pub mod growth;
+pub mod headline;
+pub mod jobs;
+pub mod overload;
+pub mod race;
+pub mod routes;
+pub mod topologies;
+
+use std::time::Duration;
+
+use anyhow::{Result, ensure};
+
+use crate::Options;
+use crate::load::{Figures, Load, Request};
+use crate::report::median_by;
+use crate::shop::Carts;
+use crate::stage::{Contender, Server};
+
+/// Makes each request of a run.
+type Traffic<'a> = &'a dyn Fn(&mut Request);
+
+const CONNECTIONS: usize = 256;
+/// Bounds a run that ends by its count of requests.
+const LONGEST: Duration = Duration::from_secs(120);
+
+/// Reads every cart once, which fills the cache.
+async fn warm(server: &Server, carts: Carts) {
+    let every_cart = Load::new(&[server.port], 32, LONGEST).up_to(carts.count as u64);
+    every_cart.run(|request| carts.read(request.number as usize, request)).await;
+}
+
+/// A short run that does not count, and then one that does. Every request must succeed.
+async fn measure(load: &Load, make: impl Fn(&mut Request)) -> Result<Figures> {
+    Load { length: load.length / 5, ..load.clone() }.run(&make).await;
+    all_succeeded(load.run(make).await)
+}
+
+/// The medians of two rates that are measured in turn, and of their ratio in each round.
+async fn median_ratio(
+    options: &Options,
+    first: impl AsyncFn() -> Result<f64>,
+    second: impl AsyncFn() -> Result<f64>,
+) -> Result<[f64; 3]> {
+    let mut rounds = Vec::new();
+    for _ in 0..options.rounds {
+        let (first, second) = (first().await?, second().await?);
+        rounds.push([first, second, first / second]);
+    }
+    Ok([0, 1, 2].map(|place| median_by(rounds.clone(), |round| round[place])[place]))
+}
+
+fn all_succeeded(figures: Figures) -> Result<Figures> {
+    let Figures { succeeded, refused, failed, .. } = figures;
+    ensure!(
+        succeeded > 0 && refused + failed == 0,
+        "{succeeded} requests succeeded, {refused} were refused and {failed} failed"
+    );
+    Ok(figures)
+}
+
+/// A SKU that nobody has bought yet.
+async fn put_on_sale(server: &Server, contender: Contender, units: usize) -> Result<String> {
+    let sku = format!("sale-{:08x}", rand::random::<u32>());
+    if contender.is_none() {
+        server
+            .call(
+                "PUT",
+                &format!("/admin/products/{sku}"),
+                r#"{"name": "On sale", "prices": {"USD": 1000}}"#,
+            )
+            .await?;
+    }
+    server
+        .call("PUT", &format!("/admin/stock/{sku}"), format!(r#"{{"on_hand": {units}}}"#))
+        .await?;
+    Ok(sku)
+}

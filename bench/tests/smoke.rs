@@ -1,0 +1,35 @@
+//! Every design runs, and the checks tell the right ones from the wrong. Nothing here is timed.
+
+use std::process::Command;
+
+fn bench(arguments: &[&str]) -> String {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_cartd-bench"));
+    let output =
+        command.args(arguments).args(["--seconds", "0.3", "--rounds", "1"]).output().unwrap();
+    let printed = String::from_utf8(output.stdout).unwrap();
+    assert!(output.status.success(), "{printed}{}", String::from_utf8_lossy(&output.stderr));
+    printed
+}
+
+#[test]
+fn the_race_finds_cartd_exact_and_the_unlocked_design_overselling() {
+    let chart = format!("{}/chart.svg", env!("CARGO_TARGET_TMPDIR"));
+    let printed = bench(&["race", "--chart", &chart]);
+    let rows = |name: &str| {
+        printed.lines().filter(|line| line.starts_with(&format!("| {name} |"))).collect::<Vec<_>>()
+    };
+    let cartd = rows("cartd");
+    assert!(
+        cartd[0].ends_with("| 0 | 0 | 0 |") && cartd[2].matches("exact").count() == 3,
+        "{printed}"
+    );
+    assert_eq!(rows("Conditional UPDATE")[1].matches("exact").count(), 3, "{printed}");
+    assert!(rows("No lock, READ COMMITTED")[1].contains("oversold"), "{printed}");
+    assert!(std::fs::read_to_string(chart).unwrap().contains("but oversells"));
+}
+
+#[test]
+fn the_headline_run_fills_its_table() {
+    let printed = bench(&[]);
+    assert_eq!(printed.lines().filter(|line| line.ends_with("x |")).count(), 10, "{printed}");
+}
