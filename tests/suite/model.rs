@@ -112,10 +112,7 @@ struct Client {
 
 impl Client {
     fn finished() -> Self {
-        Self {
-            next: usize::MAX,
-            ..Self::default()
-        }
+        Self { next: usize::MAX, ..Self::default() }
     }
 }
 
@@ -361,9 +358,7 @@ impl Model for Scenario {
     fn properties(&self) -> Vec<Property<Self>> {
         vec![
             Property::always(FRESH, |_, world: &World| !world.answered_wrong_cart),
-            Property::sometimes("a fill is hit", |_, world: &World| {
-                world.hit == Some((0, 0))
-            }),
+            Property::sometimes("a fill is hit", |_, world: &World| world.hit == Some((0, 0))),
             Property::<Self>::sometimes(
                 "a write is hit in the last ON epoch",
                 |this, world| matches!(world.hit, Some((id, 1..)) if id + 3 > this.epoch_steps),
@@ -375,12 +370,7 @@ impl Model for Scenario {
 const FRESH: &str = "every read returns the last committed cart";
 
 const fn scenario(roles: &'static [Role], epoch_steps: u8, faults: &'static [Action]) -> Scenario {
-    Scenario {
-        roles,
-        epoch_steps,
-        faults,
-        without: None,
-    }
+    Scenario { roles, epoch_steps, faults, without: None }
 }
 
 // One scenario with everything in it has too many states for a test.
@@ -388,11 +378,8 @@ const RACES: Scenario = scenario(&[Writer, Writer, Filler, Reader], 0, &[LandLat
 const DRAIN: Scenario = scenario(&[Writer, Writer, Filler, Reader, Steward], 3, &[]);
 const RIVAL_STEWARDS: Scenario = scenario(&[Writer, Filler, Reader, Steward, Steward], 4, &[]);
 const MYSQL_FAILOVER: Scenario = scenario(&[Writer, Filler, Filler, Reader], 0, &[DemoteMysql]);
-const REDIS_FAILOVER: Scenario = scenario(
-    &[Writer, Filler, Reader, Steward],
-    3,
-    &[PromoteReplica, RewindRedis],
-);
+const REDIS_FAILOVER: Scenario =
+    scenario(&[Writer, Filler, Reader, Steward], 3, &[PromoteReplica, RewindRedis]);
 
 fn check(scenario: Scenario) -> impl Checker<Scenario> {
     let checker = scenario.checker().finish_when(HasDiscoveries::AnyFailures);

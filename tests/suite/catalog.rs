@@ -1,0 +1,166 @@
+//! Importing catalog files, and the admin lists.
+
+use crate::harness::*;
+
+fn import(shop: &Api, query: &str, file: &str) -> Call {
+    shop.call("POST", &format!("/admin/catalog/import{query}")).body(file.to_owned())
+}
+
+fn counts(report: &Value) -> Value {
+    json!([report["created"], report["updated"], report["unchanged"], report["problem_count"]])
+}
+
+#[tokio::test]
+async fn an_import_loads_what_makes_sense_and_twice_changes_nothing() {
+    let (rig, [a, b]) = Rig::with_shop().await;
+    b.add("c", "mug", 1).await.ok();
+    let file = "SKU;Name;Price;Stock\nmug;Mug;13,50;5\ncap;Cap;1.018,00;0\npdf;Guide;9;\nbad;Bad;cheap;1\ntee;TEE;24,00;\n";
+
+    let rehearsal = import(&a, "?dry_run=true", file).await.ok();
+    assert_eq!(counts(&rehearsal), json!([2, 1, 1, 1]));
+    assert_eq!(rehearsal["changes"][0], json!({"row": 2, "sku": "mug", "change": "updated"}));
+    assert_eq!(rig.number("SELECT COUNT(*) FROM products").await, 2);
+
+    let report = import(&a, "", file).await.ok();
+    assert_eq!((counts(&report), &report["problems"][0]["row"]), (counts(&rehearsal), &json!(5)));
+    assert_eq!(b.cart("c").await.ok()["total"], 1350);
+    let products = b.get("/v1/products?sku=cap&sku=pdf&sku=bad").await.ok();
+    let found: Value = products["products"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|product| json!([product["prices"]["USD"], product["available"]]))
+        .collect();
+    assert_eq!(found, json!([[101_800, 0], [900, null]]));
+
+    let revision = rig.number("SELECT revision FROM catalog").await;
+    assert_eq!(counts(&import(&b, "", file).await.ok()), json!([0, 0, 4, 1]));
+    assert_eq!(rig.number("SELECT revision FROM catalog").await, revision);
+
+    import(&a, "?currency=JPY", "sku,price\nmug,1800\n").await.ok();
+    let mug = b.get("/v1/products/mug").await.ok();
+    assert_eq!(
+        json!([mug["name"], mug["prices"], mug["available"]]),
+        json!(["Mug", {"USD": 1350, "JPY": 1800}, 5])
+    );
+    import(&a, "", "colour,size\nred,L\n").await.refused(422, "unreadable_file");
+    import(&a, "?dryrun=true", file).await.refused(422, "invalid");
+}
+
+#[tokio::test]
+async fn an_import_never_disturbs_reserved_stock() {
+    let (_rig, [shop]) = Rig::with_shop().await;
+    import(&shop, "", "sku,stock\nmug,10\ntee,10\n").key("k").await.ok();
+    for sku in ["mug", "tee"] {
+        shop.buy(sku, 4).await.is(201);
+    }
+    let report =
+        import(&shop, "", "sku,price,stock\nmug,1.00,6\ntee,1.00,3\nnew,1.00,1\n").await.ok();
+    assert_eq!(
+        json!([report["updated"], report["problems"][0]["row"], report["problems"][1]["row"]]),
+        json!([1, 3, 4])
+    );
+    assert_eq!(
+        shop.get("/v1/products/tee").await.ok()["prices"]["USD"],
+        2400,
+        "a row is left out whole"
+    );
+
+    let repeat = import(&shop, "", "sku,stock\nmug,10\ntee,10\n").key("k").await;
+    assert_eq!(repeat.header("idempotent-replayed"), "true");
+    import(&shop, "", "sku,stock\nmug,99\n").key("k").await.refused(422, "idempotency_key_reused");
+    assert_eq!((shop.stock("mug").await, shop.stock("tee").await), ((6, 4), (10, 4)));
+}
+
+#[tokio::test]
+async fn the_import_command_exits_1_if_it_leaves_rows_out() {
+    let (rig, [shop]) = Rig::with_shop().await;
+    shop.add("c", "mug", 1).await.ok();
+    let rows: String = (0..6000).map(|n| format!("sku-{n},Product {n},1.00,{n}\n")).collect();
+    std::fs::write(rig.path("good.csv"), format!("sku,name,price,stock\nmug,Mug,2.00,9\n{rows}"))
+        .unwrap();
+    std::fs::write(rig.path("bad.csv"), "sku,name,price\na,A,1.00\nb,B,1.005\n").unwrap();
+    for (arguments, code, said) in [
+        (&["import", "good.csv", "--dry-run"][..], 0, "row 2: mug would be updated"),
+        (&["import", "good.csv"], 0, "6000 created, 1 updated, 0 unchanged, 0 left out"),
+        (&["import", "bad.csv"], 1, "row 3: "),
+        (&["import", "missing.csv"], 2, "cannot import missing.csv"),
+    ] {
+        let outcome = rig.cartd(arguments, &[]).await;
+        assert!(outcome.0 == Some(code) && outcome.1.contains(said), "{outcome:?}");
+    }
+    assert_eq!(shop.cart("c").await.ok()["total"], 200);
+    assert_eq!(shop.stock("sku-5999").await, (5999, 0));
+}
+
+/// The values of `field` over every page.
+async fn listed(shop: &Api, list: &str, filter: &str, field: &str) -> Value {
+    let (mut values, mut after) = (Vec::new(), String::new());
+    loop {
+        let page = shop.get(&format!("/admin/{list}?limit=2&{filter}{after}")).await.ok();
+        values.extend(page[list].as_array().unwrap().iter().map(|item| item[field].clone()));
+        let Some(next) = page["next"].as_str() else { return values.into() };
+        after = format!(
+            "&after={}",
+            form_urlencoded::byte_serialize(next.as_bytes()).collect::<String>()
+        );
+    }
+}
+
+#[tokio::test]
+async fn the_lists_are_paged_and_filtered() {
+    let (_rig, [shop]) = Rig::with_shop().await;
+    import(
+        &shop,
+        "",
+        "sku,name,price,stock\na 1,Élan 100%,1,0\na&2,Bag,1,5\nz,élan,1,\nold,Old,1,\n",
+    )
+    .await
+    .ok();
+    shop.delete("/admin/products/old").await.is(204);
+    for (filter, skus) in [
+        ("", json!(["a 1", "a&2", "mug", "tee", "z"])),
+        ("search=%C3%89LAN", json!(["a 1", "z"])),
+        ("search=%25", json!(["a 1"])),
+        ("sold_out=true", json!(["a 1"])),
+    ] {
+        assert_eq!(listed(&shop, "products", filter, "sku").await, skus, "{filter}");
+    }
+
+    for (cart, sku) in [("c1", "mug"), ("c2", "tee"), ("c3", "mug")] {
+        shop.add(cart, sku, 1).await.ok();
+        let order = shop.check_out(cart, json!({})).await.is(201);
+        shop.order(&order, if cart == "c1" { "cancel" } else { "extend" }).await.ok();
+    }
+    for (filter, customers) in [
+        ("", json!(["c3", "c2", "c1"])),
+        ("status=pending&sku=mug", json!(["c3"])),
+        ("customer=c2", json!(["c2"])),
+    ] {
+        assert_eq!(listed(&shop, "orders", filter, "customer").await, customers, "{filter}");
+    }
+    assert_eq!(
+        listed(&shop, "carts", "sku=mug&updated_since=2020-01-01T00:00:00Z", "id").await,
+        json!(["c1", "c3"])
+    );
+    assert_eq!(listed(&shop, "carts", "updated_since=2999-01-01T00:00:00Z", "id").await, json!([]));
+    shop.get("/admin/orders?status=paid").await.refused(422, "invalid");
+    shop.get("/admin/orders?limit=201").await.refused(422, "invalid");
+}
+
+#[tokio::test]
+async fn an_import_that_is_repeated_after_a_crash_does_not_restock_what_has_sold() {
+    let (_rig, [mut first, second]) = Rig::with_shop().await;
+    let rows: String = (0..1000).map(|n| format!("sku-{n},P,1.00,10\n")).collect();
+    let file = format!("sku,name,price,stock\n{rows}");
+    let mut second_batch = first.mysql.trap(Side::Request, "'sku-999'");
+    import(&first, "", &file).key("k").start();
+    second_batch.sprung().await;
+    first.kill();
+    drop(second_batch);
+    let order = second.buy("sku-0", 10).await.is(201);
+    second.order(&order, "confirm").await.ok();
+
+    import(&second, "", &file).key("k").await.ok();
+    assert_eq!((second.stock("sku-0").await, second.stock("sku-999").await), ((0, 0), (10, 0)));
+}

@@ -1,0 +1,175 @@
+//! SQL that is typed by hand shows in reads within a second.
+
+use std::time::Duration;
+
+use mysql_async::prelude::Queryable;
+
+use super::*;
+
+async fn assert_shows(rig: &Rig, shops: &[Instance], statements: &str, total: i64) {
+    rig.sql(statements).await;
+    let showing = async |shop: &Instance| {
+        eventually(statements, async || shop.cart("c").await.ok()["total"] == total).await
+    };
+    let slowest = join_all(shops.iter().map(showing)).await.into_iter().max().unwrap();
+    assert_promised(statements, slowest, Duration::from_secs(1));
+    for shop in shops {
+        eventually("it is a hit", async || {
+            let reply = shop.cart("c").await;
+            assert_eq!(reply.json["total"], total);
+            reply.is_hit()
+        })
+        .await;
+    }
+}
+
+async fn until_followed(shop: &Api) -> String {
+    eventually("the binlog is followed", async || shop.metric("binlog_following").await == 1.0)
+        .await;
+    shop.cache_status().await["binlog"]["instance"].as_str().unwrap().into()
+}
+
+async fn followed_shop() -> (Rig, [Instance; 2]) {
+    let (rig, [follower]) = Rig::with_shop().await;
+    until_followed(&follower).await;
+    let shops = [follower, rig.instance(&[]).await];
+    warm(&shops).await;
+    (rig, shops)
+}
+
+#[tokio::test]
+async fn edits_to_rows_show_without_turning_the_cache_off() {
+    let (rig, shops) = followed_shop().await;
+    let epoch = rig.epoch_id().await;
+    for (statements, total) in [
+        ("UPDATE cart_items SET quantity = 3 WHERE cart_id = 'c'", 3750),
+        ("UPDATE product_prices SET amount = 100 WHERE sku = 'mug'", 300),
+        ("INSERT INTO cart_items (cart_id, sku, quantity) VALUES ('c', 'tee', 1)", 2700),
+        ("FLUSH LOGS; SET binlog_row_image = MINIMAL; UPDATE cart_items SET quantity = 1", 2500),
+        ("UPDATE cart_items SET cart_id = 'elsewhere' WHERE sku = 'tee'", 100),
+        ("UPDATE products SET withdrawn = TRUE", 0),
+        (
+            "UPDATE products SET withdrawn = FALSE; UPDATE cart_items SET attributes = 'not JSON'",
+            100,
+        ),
+        ("DELETE FROM carts", 0),
+    ] {
+        assert_shows(&rig, &shops, statements, total).await;
+    }
+    assert_eq!(rig.epoch_id().await, epoch);
+    assert_eq!(shops[0].add("c", "tee", 1).await.units(), 1);
+    assert_eq!(rig.stored_units("c").await, 1, "the lines of the deleted cart are not adopted");
+
+    shops[0].set_stock("mug", 5).await;
+    rig.sql("UPDATE stock SET on_hand = 9").await;
+    eventually("the stock shows", async || {
+        shops[1].get("/v1/products/mug").await.ok()["available"] == 9
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn statements_that_name_no_rows_start_the_cache_afresh() {
+    let (rig, shops) = followed_shop().await;
+    assert_shows(
+        &rig,
+        &shops,
+        "SET binlog_format = STATEMENT; UPDATE product_prices SET amount = 5",
+        5,
+    )
+    .await;
+    assert_shows(&rig, &shops, "USE mysql; TRUNCATE `cartd`.`cart_items`", 0).await;
+    rig.sql("TRUNCATE cache_epoch").await;
+    shops[1].add("c", "mug", 2).await.ok();
+    assert_all_see(&shops, "c", 2).await;
+}
+
+#[tokio::test]
+async fn a_price_that_is_changed_by_hand_shows_while_the_cache_is_off() {
+    let (mut rig, shops) = followed_shop().await;
+    rig.redis.process.kill();
+    shops[0].add("c", "mug", 1).await.ok();
+    for (format, price) in [("ROW", 5), ("STATEMENT", 6)] {
+        shops[1].cart("c").await.ok();
+        rig.sql(&format!(
+            "SET binlog_format = {format}; UPDATE product_prices SET amount = {price}"
+        ))
+        .await;
+        let took = eventually("the price shows", async || {
+            shops[1].cart("c").await.ok()["total"] == 2 * price
+        })
+        .await;
+        assert_promised("a price with the cache off", took, Duration::from_secs(1));
+    }
+}
+
+#[tokio::test]
+async fn own_writes_and_other_databases_invalidate_nothing() {
+    let (rig, shops) = followed_shop().await;
+    for shop in &shops {
+        shop.add("c", "mug", 1).await.ok();
+        shop.set_price("tee", 1).await;
+        shop.set_stock("tee", 9).await;
+        shop.buy("tee", 1).await.is(201);
+    }
+    let mut person = rig.sql("CREATE DATABASE blog; USE blog; CREATE TABLE carts (id INT PRIMARY KEY); INSERT INTO carts VALUES (1)").await;
+    person.query_drop("TRUNCATE carts").await.unwrap();
+    // Once this shows, the follower has read all that came before.
+    assert_shows(&rig, &shops, "UPDATE cart_items SET quantity = 2", 2500).await;
+    assert_eq!(shops[0].metric("hand_edits_total").await, 1.0);
+    assert_eq!(shops[1].metric("binlog_following").await, 0.0, "one instance at a time");
+}
+
+#[tokio::test]
+async fn a_handover_misses_nothing() {
+    let (rig, mut shops) = followed_shop().await;
+    let epoch = rig.epoch_id().await;
+    shops[0].kill();
+    assert_shows(&rig, &shops[1..], "UPDATE cart_items SET quantity = 2", 2500).await;
+    assert!(until_followed(&shops[1]).await.ends_with(&shops[1].port().to_string()));
+
+    shops[0].restart().await;
+    shops[1].pause();
+    assert_shows(&rig, &shops[..1], "UPDATE cart_items SET quantity = 3", 3750).await;
+
+    shops.iter_mut().for_each(Instance::kill);
+    rig.sql("UPDATE cart_items SET quantity = 4").await;
+    shops[0].restart().await;
+    assert_shows(&rig, &shops[..1], "DO 'the edit from while no instance ran'", 5000).await;
+    assert_eq!(rig.epoch_id().await, epoch, "it went on from the checkpoint");
+}
+
+#[tokio::test]
+async fn a_binlog_that_was_purged_unread_starts_the_cache_afresh() {
+    let (rig, mut shops) = followed_shop().await;
+    shops.iter_mut().for_each(Instance::kill);
+    rig.sql("UPDATE cart_items SET quantity = 4").await;
+    // The server keeps a file until it notices that its reader has gone.
+    eventually("the file is purged", async || {
+        let mut person = rig.sql("FLUSH LOGS").await;
+        let files = person
+            .query_map("SHOW BINARY LOGS", |row: mysql_async::Row| row.get::<String, _>(0).unwrap())
+            .await
+            .unwrap();
+        person
+            .query_drop(format!("PURGE BINARY LOGS TO '{}'", files.last().unwrap()))
+            .await
+            .unwrap();
+        !rig.path("mysql/data/binlog.000001").exists()
+    })
+    .await;
+    shops[0].restart().await;
+    assert_shows(&rig, &shops[..1], "DO 'the edit in the purged file'", 5000).await;
+}
+
+#[tokio::test]
+async fn without_a_binlog_the_status_says_what_to_set() {
+    let rig = Rig::with_mysql_options(&["--skip-log-bin"]).await;
+    let [shop] = rig.shop(&[]).await;
+    assert_eq!(
+        shop.cache_status().await["binlog"],
+        json!({"following": false, "instance": null, "fix": "start MySQL with --log-bin"})
+    );
+    shop.add("c", "mug", 1).await.ok();
+    shop.until_hit("c", 1).await;
+}

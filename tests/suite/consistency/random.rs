@@ -1,0 +1,349 @@
+//! Clients at work under faults that are drawn at random, with the whole history checked.
+//!
+//! `CARTD_FAULT_SECONDS` makes the run longer, and `CARTD_FAULT_SEED` picks other faults.
+
+use std::cell::Cell;
+use std::collections::BTreeMap;
+use std::time::{Duration, Instant};
+
+use rand::rngs::StdRng;
+use rand::seq::IndexedRandom;
+use rand::{RngExt, SeedableRng};
+use tokio::time::sleep;
+
+use super::checker::{History, Op};
+use super::*;
+
+const CLIENTS: u64 = 8;
+/// After this many operations the clients move on to new subjects, which keeps each check small.
+const OPERATIONS_PER_ERA: u64 = 10_000;
+
+fn setting(name: &str, default: u64) -> u64 {
+    std::env::var(name).map_or(default, |text| text.parse().unwrap())
+}
+
+pub struct Run {
+    seed: u64,
+    apis: Vec<Api>,
+    /// Whether the clients also buy, restock and change prices.
+    has_shop: bool,
+    history: History,
+    operations: Cell<u64>,
+    hits: Cell<u64>,
+    ending: Cell<bool>,
+}
+
+impl Run {
+    pub fn new(instances: &[Instance]) -> Self {
+        Self {
+            seed: setting("CARTD_FAULT_SEED", 1),
+            apis: instances.iter().map(|instance| instance.api.clone()).collect(),
+            has_shop: true,
+            history: History::new(),
+            operations: Cell::new(0),
+            hits: Cell::new(0),
+            ending: Cell::new(false),
+        }
+    }
+
+    /// Keeps the clients at work, and causes one fault after another for the length of the run.
+    /// `fault` returns the name of the one that it caused.
+    pub async fn under_faults(
+        &self,
+        default_seconds: u64,
+        mut fault: impl AsyncFnMut(&mut StdRng) -> &'static str,
+    ) {
+        let (began, length) =
+            (Instant::now(), Duration::from_secs(setting("CARTD_FAULT_SECONDS", default_seconds)));
+        println!("CARTD_FAULT_SEED={}", self.seed);
+        let faults = async {
+            let (mut random, mut counts) =
+                (StdRng::seed_from_u64(self.seed), BTreeMap::<_, u32>::new());
+            while began.elapsed() < length {
+                sleep(Duration::from_millis(random.random_range(100..600))).await;
+                *counts.entry(fault(&mut random).await).or_default() += 1;
+            }
+            self.ending.set(true);
+            counts
+        };
+        let (counts, _) =
+            tokio::join!(faults, join_all((0..CLIENTS).map(|client| self.client(client))));
+        let reads = self.history.count(|op| matches!(op, Op::Read(_)));
+        let (orders, all) =
+            (self.history.count(|op| *op == Op::Take), self.history.count(|_| true));
+        println!(
+            "{all} operations: {reads} reads ({} hits) and {} writes ({orders} orders)",
+            self.hits.get(),
+            all - reads
+        );
+        println!("{} faults: {counts:?}", counts.values().sum::<u32>());
+    }
+
+    async fn client(&self, client: u64) {
+        let mut random = StdRng::seed_from_u64(self.seed * 1000 + client);
+        let mut stocked_era = None;
+        while !self.ending.get() {
+            let number = self.operations.replace(self.operations.get() + 1);
+            let (era, instance) =
+                (number / OPERATIONS_PER_ERA, random.random_range(0..self.apis.len()));
+            let (cart, sku) =
+                (format!("cart-{era}-{}", random.random_range(0..4)), format!("sku-{era}"));
+            if self.has_shop && stocked_era.replace(era) != Some(era) {
+                self.create_product(&sku).await;
+            }
+            match random.random_range(0..if self.has_shop { 100 } else { 65 }) {
+                0..10 => self.add(instance, &cart, number).await,
+                10..65 => self.read_cart(instance, &cart).await,
+                65..85 => self.read_product(instance, &sku).await,
+                85..93 => self.buy(instance, &sku, number, random.random_bool(0.3)).await,
+                93..98 => self.restock(instance, &sku, number).await,
+                _ => self.set_price(instance, &sku, number).await,
+            }
+        }
+    }
+
+    /// Every client asks under the same keys, so it happens once.
+    async fn create_product(&self, sku: &str) {
+        let (product, stock) = (format!("/admin/products/{sku}"), format!("/admin/stock/{sku}"));
+        Api::insist(&self.apis, 0, &product, |api| {
+            api.put(&product, json!({"name": "P", "prices": {"USD": 0}}))
+        })
+        .await
+        .ok();
+        Api::insist(&self.apis, 0, &stock, |api| api.put(&stock, json!({"on_hand": 0}))).await.ok();
+    }
+
+    async fn write(
+        &self,
+        instance: usize,
+        key: impl ToString,
+        call: impl Fn(&Api) -> Call,
+    ) -> (Instant, Reply) {
+        (Instant::now(), Api::insist(&self.apis, instance, &key.to_string(), call).await)
+    }
+
+    /// A read that fails has no effect, and is left out of the history.
+    async fn read(&self, call: Call) -> Option<(Instant, Reply)> {
+        let called = Instant::now();
+        let Some(reply) = call.send().await.ok().filter(|reply| reply.status != 503) else {
+            sleep(Duration::from_millis(5)).await;
+            return None;
+        };
+        self.hits.set(self.hits.get() + u64::from(reply.is_hit()));
+        Some((called, reply))
+    }
+
+    async fn add(&self, instance: usize, cart: &str, number: u64) {
+        let (called, reply) = self.write(instance, number, |api| api.add(cart, "mug", 1)).await;
+        let seen = Some(reply.units()).filter(|_| reply.header("idempotent-replayed").is_empty());
+        self.history.record(cart, called, Op::Add(1, seen));
+    }
+
+    async fn read_cart(&self, instance: usize, cart: &str) {
+        if let Some((called, reply)) = self.read(self.apis[instance].cart(cart)).await {
+            self.history.record(cart, called, Op::Read(reply.units()));
+        }
+    }
+
+    async fn read_product(&self, instance: usize, sku: &str) {
+        if let Some((called, reply)) =
+            self.read(self.apis[instance].get(&format!("/v1/products/{sku}"))).await
+        {
+            let product = reply.ok();
+            self.history.record(sku, called, Op::Read(product["available"].as_i64().unwrap()));
+            self.history.record(
+                &format!("price of {sku}"),
+                called,
+                Op::Read(product["prices"]["USD"].as_i64().unwrap()),
+            );
+        }
+    }
+
+    async fn buy(&self, instance: usize, sku: &str, number: u64, then_cancel: bool) {
+        let (called, reply) = self.write(instance, number, |api| api.buy(sku, 1)).await;
+        if reply.status == 409 {
+            reply.refused(409, "out_of_stock");
+            return self.history.record(sku, called, Op::Read(0));
+        }
+        let order = reply.is(201);
+        self.history.record(sku, called, Op::Take);
+        let action = if then_cancel { "cancel" } else { "confirm" };
+        let (called, reply) =
+            self.write(instance, format!("end-{number}"), |api| api.order(&order, action)).await;
+        reply.ok();
+        self.history.record(sku, called, Op::Add(then_cancel.into(), None));
+    }
+
+    async fn restock(&self, instance: usize, sku: &str, number: u64) {
+        let (called, reply) = self
+            .write(instance, number, |api| {
+                api.post(&format!("/admin/stock/{sku}/adjustments"), json!({"delta": 1}))
+            })
+            .await;
+        reply.ok();
+        self.history.record(sku, called, Op::Add(1, None));
+    }
+
+    async fn set_price(&self, instance: usize, sku: &str, price: u64) {
+        let product = json!({"name": "P", "prices": {"USD": price}});
+        let (called, reply) = self
+            .write(instance, price, |api| {
+                api.put(&format!("/admin/products/{sku}"), product.clone())
+            })
+            .await;
+        reply.ok();
+        self.history.record(&format!("price of {sku}"), called, Op::Set(price as i64));
+    }
+
+    /// Adds what MySQL holds in the end to the history, so that a write that was lost or doubled shows.
+    pub async fn assert_clean(&self, rig: &Rig) {
+        for subject in self.history.subjects() {
+            let query = match subject.strip_prefix("price of ") {
+                Some(sku) => format!("SELECT amount FROM product_prices WHERE sku = '{sku}'"),
+                None if subject.starts_with("sku") => {
+                    format!("SELECT on_hand - reserved FROM stock WHERE sku = '{subject}'")
+                }
+                None => format!("SELECT SUM(quantity) FROM cart_items WHERE cart_id = '{subject}'"),
+            };
+            self.history.record(&subject, Instant::now(), Op::Read(rig.number(&query).await));
+        }
+        let violations = self.history.violations();
+        assert!(violations.is_empty(), "CARTD_FAULT_SEED={}\n{}", self.seed, violations.join("\n"));
+        assert_eq!(
+            rig.number("SELECT COUNT(*) FROM orders").await as usize,
+            self.history.count(|op| *op == Op::Take)
+        );
+        assert!(self.hits.get() > 0, "the cache took no part");
+        until_cache_is_on(rig).await;
+        self.apis[0].until_ready().await;
+        self.apis[0].assert_audit_is_clean().await;
+    }
+}
+
+/// Cuts the hold-down short, or so many faults would keep the cache off and leave nothing to test.
+pub async fn until_cache_is_on(rig: &Rig) {
+    eventually("the cache is on", async || {
+        rig.sql("UPDATE cache_epoch SET hold_ms = 0, not_before = UTC_TIMESTAMP(3)").await;
+        rig.number("SELECT state = 'on' FROM cache_epoch").await == 1
+    })
+    .await;
+}
+
+/// Holds the next command of some kind for a while.
+async fn delay(proxy: &Proxy, side: Side, pattern: &'static str, how_long: Duration) {
+    let mut trap = proxy.trap(side, pattern);
+    if tokio::time::timeout(Duration::from_millis(500), trap.sprung()).await.is_ok() {
+        sleep(how_long).await;
+        trap.release().await;
+    }
+}
+
+const FAULTS: [&str; 13] = [
+    "instance killed",
+    "instance paused",
+    "instance cut off from Redis",
+    "Redis silent for an instance",
+    "instance cut off from MySQL",
+    "Redis command late",
+    "Redis command late",
+    "COMMIT reply lost",
+    "Redis flushed",
+    "Redis full",
+    "Redis paused",
+    "Redis restarted from a snapshot",
+    "MySQL killed",
+];
+
+async fn cause(fault: &str, rig: &mut Rig, victim: &mut Instance, random: &mut StdRng) {
+    let a_while = Duration::from_millis(random.random_range(50..1800));
+    match fault {
+        "instance killed" => victim.restart().await,
+        "instance paused" => (victim.pause(), sleep(a_while).await, victim.resume()).2,
+        "instance cut off from Redis" => {
+            (victim.redis.cut(), sleep(a_while).await, victim.redis.heal()).2
+        }
+        "Redis silent for an instance" => {
+            (victim.redis.go_silent(), sleep(a_while).await, victim.redis.heal()).2
+        }
+        "instance cut off from MySQL" => {
+            (victim.mysql.cut(), sleep(a_while).await, victim.mysql.heal()).2
+        }
+        "Redis command late" => {
+            let step = *[CLAIM, GET, WATCH, EXEC].choose(random).unwrap();
+            delay(
+                &victim.redis,
+                *[Side::Request, Side::Reply].choose(random).unwrap(),
+                step,
+                a_while / 3,
+            )
+            .await;
+        }
+        "COMMIT reply lost" => {
+            _ = tokio::time::timeout(a_while, victim.mysql.trap(Side::Reply, COMMIT).sprung()).await
+        }
+        "Redis flushed" => {
+            for _ in 0..50 {
+                rig.redis::<()>(&["FLUSHALL"]).await;
+                sleep(a_while / 100).await;
+            }
+        }
+        "Redis full" => {
+            rig.redis::<()>(&["CONFIG", "SET", "maxmemory", "1"]).await;
+            sleep(a_while).await;
+            rig.redis::<()>(&["CONFIG", "SET", "maxmemory", "0"]).await;
+        }
+        "Redis paused" => {
+            rig.redis.process.signal(rustix::process::Signal::STOP);
+            sleep(a_while).await;
+            rig.redis.process.signal(rustix::process::Signal::CONT);
+        }
+        "Redis restarted from a snapshot" => {
+            rig.redis::<()>(&["SAVE"]).await;
+            sleep(a_while).await;
+            rig.redis.restart().await.unwrap();
+        }
+        "MySQL killed" => rig.mysql.restart().await.unwrap(),
+        other => panic!("no such fault: {other}"),
+    }
+}
+
+#[tokio::test]
+async fn random_faults_leave_a_linearizable_history() {
+    let (mut rig, mut shops) = Rig::with_shop::<3>().await;
+    let run = Run::new(&shops);
+    // Dealt like cards, so that a short run meets every fault.
+    let mut deck = Vec::new();
+    run.under_faults(30, async |random| {
+        if deck.is_empty() {
+            deck = FAULTS.to_vec();
+        }
+        let fault = deck.swap_remove(random.random_range(0..deck.len()));
+        cause(fault, &mut rig, &mut shops[random.random_range(0..3)], random).await;
+        // Sometimes the next fault strikes while the epoch is still turning.
+        if random.random_bool(0.75) {
+            until_cache_is_on(&rig).await;
+        }
+        fault
+    })
+    .await;
+    run.assert_clean(&rig).await;
+}
+
+#[tokio::test]
+async fn the_same_checker_finds_stale_reads_in_commit_then_delete() {
+    let program = std::path::Path::new(CARTD).with_file_name("cartd-bench");
+    assert!(program.exists(), "run the tests with scripts/test, which builds the rival");
+    let rig = Rig::start().await;
+    let rival = rig.serve(program.to_str().unwrap(), "rival", &[]).await;
+    let run = Run { has_shop: false, ..Run::new(std::slice::from_ref(&rival)) };
+    run.under_faults(3, async |_| {
+        delay(&rival.redis, Side::Request, "SET", Duration::from_millis(100)).await;
+        "Redis command late"
+    })
+    .await;
+    let violations = run.history.violations();
+    println!("{}", violations.join("\n"));
+    assert!(
+        !violations.is_empty() && violations.iter().all(|report| report.contains("a stale read"))
+    );
+}

@@ -1,0 +1,76 @@
+//! One `cartd serve` process.
+
+use std::ops::Deref;
+use std::path::PathBuf;
+use std::process::Command;
+
+use cartd::local::Process;
+use rustix::process::Signal;
+
+use super::{Api, Proxy};
+
+pub const CARTD: &str = env!("CARGO_BIN_EXE_cartd");
+pub const GUEST_SECRET: &str = "guest-secret-for-the-tests-0123456789";
+
+pub struct Instance {
+    pub api: Api,
+    pub process: Process,
+    /// Its own ways to the two servers.
+    pub mysql: Proxy,
+    pub redis: Proxy,
+    pub command: Command,
+    pub(super) log: PathBuf,
+}
+
+impl Deref for Instance {
+    type Target = Api;
+
+    fn deref(&self) -> &Api {
+        &self.api
+    }
+}
+
+impl Instance {
+    pub(super) async fn wait_until_up(&mut self) {
+        let api = &self.api;
+        self.process
+            .wait_until(|| async { api.get("/healthz").send().await.is_ok() })
+            .await
+            .unwrap();
+    }
+
+    pub fn kill(&mut self) {
+        self.process.kill();
+    }
+
+    pub fn pause(&mut self) {
+        self.process.signal(Signal::STOP);
+    }
+
+    pub fn resume(&mut self) {
+        self.process.signal(Signal::CONT);
+    }
+
+    /// On the same port, after `kill -9` if it still runs.
+    pub async fn restart(&mut self) {
+        self.kill();
+        self.process = Process::spawn(&mut self.command, &self.log).unwrap();
+        self.wait_until_up().await;
+    }
+}
+
+impl Drop for Instance {
+    fn drop(&mut self) {
+        let log = self.process.log();
+        if std::thread::panicking() {
+            let lines: Vec<_> = log.lines().collect();
+            println!(
+                "The log of {} ends:\n{}",
+                self.url,
+                lines[lines.len().saturating_sub(25)..].join("\n")
+            );
+        } else {
+            assert!(!log.contains("panicked"), "{log}");
+        }
+    }
+}

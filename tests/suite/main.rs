@@ -1,0 +1,19 @@
+//! Every test here starts its own MySQL, Redis and cartd processes, except those of the model.
+
+mod carts;
+mod catalog;
+mod concurrency;
+mod consistency;
+mod events;
+mod flash_sale;
+mod harness;
+mod manual;
+mod merge;
+mod model;
+mod money;
+mod operations;
+mod orders;
+mod prices;
+mod security;
+mod shoppers;
+mod topologies;
