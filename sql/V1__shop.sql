@@ -140,7 +140,6 @@ CREATE TABLE IF NOT EXISTS order_items (
     discount   BIGINT         NOT NULL,
     tracked    BOOLEAN        NOT NULL COMMENT 'Whether the units were taken from a stock row',
     PRIMARY KEY (order_id, position),
-    KEY by_sku (sku),
     CONSTRAINT order_items_quantity CHECK (quantity >= 1)
 ) ENGINE = InnoDB DEFAULT CHARSET = utf8mb4;
 

@@ -33,7 +33,7 @@ struct Options {
     /// How many interleaved runs each median is of
     #[arg(long, global = true, default_value_t = 5, value_parser = clap::value_parser!(u8).range(1..))]
     rounds: u8,
-    /// Only the rows whose names contain this
+    /// Only the rows whose names contain this, as in "reads$|orders"
     #[arg(long, global = true, default_value = "")]
     only: String,
     /// Include the rivals that lock through etcd and ZooKeeper
@@ -47,7 +47,8 @@ impl Options {
     }
 
     fn wants(&self, row: &str) -> bool {
-        row.to_lowercase().contains(&self.only.to_lowercase())
+        let row = format!("{row}$").to_lowercase();
+        self.only.to_lowercase().split('|').any(|part| row.contains(part))
     }
 }
 

@@ -119,15 +119,14 @@ impl Stage {
     }
 
     /// Lets MySQL clear away the last run's old row versions, which would slow the next design down.
-    pub async fn settle(&self) -> Result<()> {
-        let (began, backlog) = (
-            Instant::now(),
-            "SELECT count FROM information_schema.innodb_metrics WHERE name = 'trx_rseg_history_len'",
-        );
-        while self.number(backlog).await? > 50 && began.elapsed() < Duration::from_secs(5) {
+    pub async fn settle(&self) {
+        for _ in 0..50 {
+            let before = cpu_seconds(self.mysql.process.id());
             tokio::time::sleep(Duration::from_millis(100)).await;
+            if cpu_seconds(self.mysql.process.id()) - before < 0.015 {
+                break;
+            }
         }
-        Ok(())
     }
 }
 

@@ -265,14 +265,14 @@ schema!(
         .format(Some(SchemaFormat::KnownFormat(KnownFormat::DateTime)))
 );
 
-/// The shop's own notes on a cart or a line: up to 32 pairs of text, 4 KiB in all.
+/// The shop's own notes on a cart or a line: up to 32 pairs of text, 2 KiB in all.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, ToSchema)]
 #[schema(example = json!({"engraving": "For Mum"}))]
 pub struct Attributes(pub BTreeMap<String, String>);
 
 impl Attributes {
     const MAX_PAIRS: usize = 32;
-    const MAX_BYTES: usize = 4096;
+    const MAX_BYTES: usize = 2048;
 
     /// With room for the escapes in its JSON.
     pub fn bytes(&self) -> usize {

@@ -133,17 +133,24 @@ impl Session {
         self.execute(update).await
     }
 
-    /// The receipts of the orders for `sku` from `since` on, unless there are over `limit` orders.
+    /// The receipts of the orders for `sku` from `since` on, unless there are too many to look at.
+    /// An index on the SKU would make this quick, and every order slower.
     pub async fn buyers(
         &mut self,
         sku: &Sku,
         since: Time,
         limit: usize,
     ) -> Result<Option<Vec<Token>>> {
+        const MAX_LINES: i64 = 1_000_000;
+        let since = OrderId::new(since, 0);
+        let too_many = "SELECT 1 FROM order_items WHERE order_id >= ? LIMIT ?, 1";
+        if self.first(sql(too_many, &[&since, &MAX_LINES])).await?.is_some() {
+            return Ok(None);
+        }
         let select = sql(
-            "SELECT o.receipt FROM order_items i FORCE INDEX (by_sku) STRAIGHT_JOIN orders o ON o.id = i.order_id \
-             WHERE i.sku = ? AND i.order_id >= ? LIMIT ?",
-            &[sku, &OrderId::new(since, 0), &(limit + 1)],
+            "SELECT o.receipt FROM order_items i STRAIGHT_JOIN orders o ON o.id = i.order_id \
+             WHERE i.order_id >= ? AND i.sku = ? LIMIT ?",
+            &[&since, sku, &(limit + 1)],
         );
         let rows = self.rows(select).await?;
         Ok((rows.len() <= limit)

@@ -3,34 +3,37 @@
 //! Nothing here fails: one odd value that was typed by hand must not take a whole batch down.
 
 use compact_str::CompactString;
-use mysql_async::Value;
+use mysql_async::{Row, Value};
 
 use crate::shop::values::{Attributes, Time};
 
-pub struct Fields(std::vec::IntoIter<Value>);
+pub struct Fields {
+    row: Row,
+    next: usize,
+}
 
-impl From<mysql_async::Row> for Fields {
-    fn from(row: mysql_async::Row) -> Self {
-        Self(row.unwrap().into_iter())
+impl From<Row> for Fields {
+    fn from(row: Row) -> Self {
+        Self { row, next: 0 }
     }
 }
 
 impl Fields {
     /// The next column, without moving past it.
     pub fn peek(&self) -> Option<&[u8]> {
-        match self.0.as_slice().first()? {
+        match self.row.as_ref(self.next)? {
             Value::Bytes(bytes) => Some(bytes),
             _ => None,
         }
     }
 
-    pub fn skip(&mut self, columns: usize) {
-        self.0.by_ref().take(columns).for_each(drop);
+    pub fn go_to(&mut self, column: usize) {
+        self.next = column;
     }
 
     fn parse<T>(&mut self, parse: impl FnOnce(&[u8]) -> Option<T>) -> Option<T> {
         let value = self.peek().and_then(parse);
-        self.0.next();
+        self.next += 1;
         value
     }
 

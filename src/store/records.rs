@@ -38,12 +38,7 @@ fn ids(keys: &[Key]) -> Vec<&Token> {
 
 fn add_selects(script: &mut Script, keys: &[Key], locking: &'static str) {
     for (kind, keys) in by_kind(keys) {
-        let ids = ids(keys);
-        script.add("", &[]);
-        for (place, select) in table(kind).selects.iter().enumerate() {
-            script.and(if place == 0 { "(" } else { " UNION ALL (" }, &[]);
-            script.and(select, &[&ids.as_slice()]).and(locking, &[]).and(")", &[]);
-        }
+        script.add(&table(kind).select, &[&ids(keys).as_slice()]).and(locking, &[]);
     }
 }
 

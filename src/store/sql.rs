@@ -76,12 +76,7 @@ impl<T: Literal> Literal for [T] {
         if self.is_empty() {
             sql.push_str("NULL");
         }
-        for (index, value) in self.iter().enumerate() {
-            if index > 0 {
-                sql.push(',');
-            }
-            value.write(sql);
-        }
+        join(sql, ",", self, |sql, value| value.write(sql));
     }
 }
 
@@ -111,7 +106,7 @@ literal_as_text!(
 /// The values of one row.
 pub type Row<'a> = &'a [&'a dyn Literal];
 
-/// A table's name and columns.
+/// A table's name and columns. A column that can be NULL must have no other default.
 pub struct Shape {
     pub table: &'static str,
     pub key: &'static [&'static str],
@@ -169,16 +164,37 @@ impl Script {
 
     /// Fails if one of the rows is there already.
     pub fn insert(&mut self, shape: &'static Shape) -> Rows<'_> {
-        Rows { script: self, shape, verb: Verb::Insert, open: false }
+        Rows {
+            script: self,
+            shape,
+            verb: Verb::Insert,
+            literals: String::new(),
+            ends: vec![0],
+            width: 0,
+        }
     }
 
     pub fn upsert(&mut self, shape: &'static Shape) -> Rows<'_> {
-        Rows { script: self, shape, verb: Verb::Upsert, open: false }
+        Rows {
+            script: self,
+            shape,
+            verb: Verb::Upsert,
+            literals: String::new(),
+            ends: vec![0],
+            width: 0,
+        }
     }
 
     /// Each row is a primary key, or the start of one.
     pub fn delete(&mut self, shape: &'static Shape) -> Rows<'_> {
-        Rows { script: self, shape, verb: Verb::Delete, open: false }
+        Rows {
+            script: self,
+            shape,
+            verb: Verb::Delete,
+            literals: String::new(),
+            ends: vec![0],
+            width: 0,
+        }
     }
 }
 
@@ -189,12 +205,15 @@ enum Verb {
     Delete,
 }
 
-/// A statement on many rows, which ends when this is dropped. With no rows there is no statement.
+/// A statement on many rows. With no rows there is no statement.
 pub struct Rows<'a> {
     script: &'a mut Script,
     shape: &'static Shape,
     verb: Verb,
-    open: bool,
+    /// The values so far, one after the other, and where each ends.
+    literals: String,
+    ends: Vec<usize>,
+    width: usize,
 }
 
 impl Rows<'_> {
@@ -203,60 +222,74 @@ impl Rows<'_> {
         items: impl IntoIterator<Item = T>,
         mut push: impl FnMut(&mut Self, T),
     ) {
-        for item in items {
-            push(&mut self, item);
-        }
+        items.into_iter().for_each(|item| push(&mut self, item));
+        self.finish();
     }
 
     pub fn push(&mut self, row: Row<'_>) {
-        if self.script.text.len() > PACKET_BYTES {
-            self.close();
+        if self.literals.len() > PACKET_BYTES {
+            self.finish();
         }
-        let Shape { table, key, columns } = *self.shape;
-        let first = !std::mem::replace(&mut self.open, true);
-        if first {
-            self.script.add("", &[]);
+        self.width = row.len();
+        for value in row {
+            value.write(&mut self.literals);
+            self.ends.push(self.literals.len());
         }
-        let text = &mut self.script.text;
-        match (self.verb, first) {
-            // Without the hint a small table is scanned, and the scan waits for rows that we do not want.
-            (Verb::Delete, true) => {
-                text.extend(["DELETE t FROM ", table, " t FORCE INDEX (PRIMARY) WHERE "])
-            }
-            (Verb::Delete, false) => text.push_str(" OR "),
-            (_, true) => text.extend([
-                "INSERT INTO ",
-                table,
-                " (",
-                &[key, columns].concat().join(","),
-                ") VALUES ",
-            ]),
-            (_, false) => text.push(','),
-        }
-        text.push('(');
-        if self.verb == Verb::Delete {
-            for (index, (column, value)) in key.iter().zip(row).enumerate() {
-                text.extend([if index > 0 { " AND " } else { "" }, column, "="]);
-                value.write(text);
-            }
-        } else {
-            row.write(text);
-        }
-        text.push(')');
     }
 
-    fn close(&mut self) {
-        if std::mem::take(&mut self.open) && self.verb == Verb::Upsert {
-            for (index, column) in self.shape.columns.iter().enumerate() {
-                let before = if index > 0 { "," } else { " ON DUPLICATE KEY UPDATE " };
-                self.script.text.extend([before, column, "=VALUES(", column, ")"]);
-            }
+    fn finish(&mut self) {
+        let Some(rows) = (self.ends.len() - 1).checked_div(std::mem::take(&mut self.width)) else {
+            return;
+        };
+        let Self { shape: Shape { table, key, columns }, verb, literals, ends, script, .. } = self;
+        let width = (ends.len() - 1) / rows;
+        let value = |row: usize, column: usize| {
+            &literals[ends[row * width + column]..ends[row * width + column + 1]]
+        };
+        // Parsing values is much of MySQL's work, and a column that is left out is NULL all the same.
+        let names = key.iter().chain(*columns).copied().take(width).enumerate();
+        let sent: Vec<_> = names
+            .filter(|(column, _)| (0..rows).any(|row| value(row, *column) != "NULL"))
+            .collect();
+
+        let text = &mut script.add("", &[]).text;
+        text.reserve(literals.len() + 2 * ends.len() + 1024);
+        if *verb == Verb::Delete {
+            // Without the hint a small table is scanned, and the scan waits for rows that we do not want.
+            text.extend(["DELETE t FROM ", table, " t FORCE INDEX (PRIMARY) WHERE "]);
+            join(text, " OR ", 0..rows, |text, row| {
+                join(text, " AND ", &sent, |text, (column, name)| {
+                    text.extend([name, "=", value(row, *column)])
+                });
+            });
+        } else {
+            text.extend(["INSERT INTO ", table, " ("]);
+            join(text, ",", &sent, |text, (_, name)| text.push_str(name));
+            text.push_str(") VALUES (");
+            join(text, "),(", 0..rows, |text, row| {
+                join(text, ",", &sent, |text, (column, _)| text.push_str(value(row, *column)));
+            });
+            text.push(')');
         }
+        if *verb == Verb::Upsert {
+            text.push_str(" ON DUPLICATE KEY UPDATE ");
+            join(text, ",", *columns, |text, name| text.extend([name, "=VALUES(", name, ")"]));
+        }
+        self.literals.clear();
+        self.ends.truncate(1);
     }
 }
 
-impl Drop for Rows<'_> {
-    fn drop(&mut self) {
-        self.close();
+fn join<T>(
+    text: &mut String,
+    between: &str,
+    items: impl IntoIterator<Item = T>,
+    mut write: impl FnMut(&mut String, T),
+) {
+    for (place, item) in items.into_iter().enumerate() {
+        if place > 0 {
+            text.push_str(between);
+        }
+        write(text, item);
     }
 }

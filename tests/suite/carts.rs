@@ -135,7 +135,7 @@ async fn bad_input_names_its_cause_and_changes_nothing() {
         (r#"{"sku": "mug", "quantity": 1"#.into(), 400, "invalid_json", "line 1"),
         (quantity("1} x"), 400, "invalid_json", "trailing"),
         (r#"["mug", 1]"#.into(), 422, "invalid", "object"),
-        (long_note, 422, "invalid", "4096 bytes"),
+        (long_note, 422, "invalid", "2048 bytes"),
     ];
     for cart in ["full", "new"] {
         for (body, status, code, cause) in &cases {

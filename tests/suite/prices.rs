@@ -36,7 +36,7 @@ async fn no_read_shows_the_old_total_once_a_price_change_is_acknowledged() {
 async fn a_slow_load_of_a_product_does_not_undo_a_price_change() {
     let (_rig, [a, b]) = Rig::with_shop().await;
     a.add("c", "mug", 1).await.ok();
-    let mut load = b.mysql.trap(Side::Reply, "FROM products FORCE INDEX (PRIMARY)");
+    let mut load = b.mysql.trap(Side::Reply, "FROM products p");
     let slow_read = b.cart("c").start();
     load.sprung().await;
     a.set_price("mug", 999).await;

@@ -74,7 +74,7 @@ pub async fn run(options: &Options) -> Result<()> {
                 if let Some(buyers) = buyers.filter(|_| round == 0) {
                     buyers.seed(&stage, contender).await?;
                 }
-                stage.settle().await?;
+                stage.settle().await;
                 let server = stage.serve(contender).await?;
                 let load = Load::new(&[server.port], connections, options.length());
                 let figures = match buyers {

@@ -67,7 +67,7 @@ async fn fresh_servers(
     count: usize,
 ) -> Result<(Vec<Server>, Vec<u16>)> {
     stage.flush_redis().await?;
-    stage.settle().await?;
+    stage.settle().await;
     let mut servers = Vec::new();
     for _ in 0..count {
         servers.push(stage.serve(contender).await?);

@@ -7,7 +7,7 @@ use cartd::local::{Redis, free_port};
 
 use super::{CONNECTIONS, Traffic, measure, median_ratio, put_on_sale, warm};
 use crate::Options;
-use crate::load::{Load, Request};
+use crate::load::Load;
 use crate::report::{figure, row, table, times};
 use crate::shop::{self, PRODUCTS, USUAL, buy};
 use crate::stage::{Stage, cpu_seconds};
@@ -94,7 +94,7 @@ async fn costs(stage: &Stage, options: &Options) -> Result<()> {
         ("Order", &|request| buy(&sku, request)),
     ];
     for (name, make) in rows {
-        stage.settle().await?;
+        stage.settle().await;
         let before = processes.map(cpu_seconds);
         let requests = super::all_succeeded(load.run(make).await)?.succeeded as f64;
         let used: Vec<_> = processes

@@ -9,7 +9,8 @@ export function cacheState() {
     /** @type {{state: string, summary: string, since: string, hit_rate: number | null,
      *   binlog: {following: boolean, fix: string | null}}} */
     const { state, summary, since, hit_rate, binlog } = await get("/admin/cache");
-    const hits = hit_rate === null ? "" : ` ${(100 * hit_rate).toFixed(1)}% of reads on all instances have been hits.`;
+    const hits =
+      hit_rate === null ? "" : ` ${(100 * hit_rate).toFixed(1)}% of reads on all instances have been hits.`;
     const byHand = binlog.following
       ? "SQL that is typed by hand shows within a second."
       : `Only the audit finds SQL that is typed by hand.${binlog.fix ? ` To change that: ${binlog.fix}.` : ""}`;
@@ -24,18 +25,33 @@ export function cacheState() {
 
 /** @param {string} kind @param {string} title @param {string} purpose */
 function job(kind, title, purpose) {
-  const [path, bar, words] = [`/admin/cache/${kind}`, el("progress", { value: 0, ariaLabel: title }), el("div")];
+  const [path, bar, words] = [
+    `/admin/cache/${kind}`,
+    el("progress", { value: 0, ariaLabel: title }),
+    el("div"),
+  ];
   async function refresh() {
     /** @type {{state: string, done: number, total: number, diverged: number, findings: string[], error?: string} | null} */
     const run = await get(path).catch(unlessMissing);
     bar.value = run?.state === "done" ? 1 : (run?.done ?? 0) / (run?.total || 1);
     words.replaceChildren(
-      note(run ? `${title} ${run.state}: ${run.done} of ${run.total}, ${run.diverged} diverged` : "It has not been run.", ""),
+      note(
+        run
+          ? `${title} ${run.state}: ${run.done} of ${run.total}, ${run.diverged} diverged`
+          : "It has not been run.",
+        "",
+      ),
       ...[...(run?.findings ?? []), ...(run?.error ? [run.error] : [])].map((text) => note(text, "bad")),
     );
   }
   keepFresh(words, refresh);
-  return card(title, note(purpose), bar, words, button(`Start ${kind}`, () => call("POST", path).then(refresh)));
+  return card(
+    title,
+    note(purpose),
+    bar,
+    words,
+    button(`Start ${kind}`, () => call("POST", path).then(refresh)),
+  );
 }
 
 export const cache = () => [
@@ -63,7 +79,10 @@ export function cart() {
     const agree = JSON.stringify(mysql) === JSON.stringify(redis);
     const words = agree ? "They agree." : "They differ. Unless a write came in between, run an audit.";
     verdict.replaceChildren(redis ? note(words, agree ? "good" : "bad") : "");
-    result.replaceChildren(card("MySQL", cartView(mysql)), card("Redis", redis ? cartView(redis) : note(WITHOUT_VALUE[entry])));
+    result.replaceChildren(
+      card("MySQL", cartView(mysql)),
+      card("Redis", redis ? cartView(redis) : note(WITHOUT_VALUE[entry])),
+    );
   }
   return [card("One cart in both stores", form("Compare", compare, field("Cart id", id)), verdict), result];
 }

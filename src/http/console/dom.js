@@ -92,7 +92,9 @@ export function cartView(cart, action) {
     ...(action ? [action(line)] : []),
   ]);
   const headings = ["Product", "Quantity", "Total", ...(action ? ["Change"] : [])];
-  const saving = cart.discount_code ? `, after ${money(cart.discount, cart.currency)} off with ${cart.discount_code}` : "";
+  const saving = cart.discount_code
+    ? `, after ${money(cart.discount, cart.currency)} off with ${cart.discount_code}`
+    : "";
   return el(
     "div",
     {},

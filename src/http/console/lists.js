@@ -20,28 +20,53 @@ function list(title, name, filters, headings, cells) {
     const page = await get(`/admin/${name}?${query}`);
     const more = await Promise.all(/** @type {Item[]} */ (page[name]).map(cells));
     rows = query.has("after") ? [...rows, ...more] : more;
-    result.replaceChildren(rows.length ? table(headings, rows) : note(page.next ? "None so far." : "There are none."));
+    result.replaceChildren(
+      rows.length ? table(headings, rows) : note(page.next ? "None so far." : "There are none."),
+    );
     if (page.next === null) return;
     query.set("after", page.next);
-    result.append(el("p", {}, button("Show more", () => show(query))));
+    result.append(
+      el(
+        "p",
+        {},
+        button("Show more", () => show(query)),
+      ),
+    );
   }
   const chosen = () => Object.entries(filters).map(([key, [, control]]) => [key, control.value]);
   const search = () => show(new URLSearchParams(chosen().filter(([, value]) => value)));
   attempt(search);
-  return [card(title, form("Search", search, ...Object.values(filters).map(([text, control]) => field(text, control))), result)];
+  return [
+    card(
+      title,
+      form("Search", search, ...Object.values(filters).map(([text, control]) => field(text, control))),
+      result,
+    ),
+  ];
 }
 
 /** @param {string[][]} options Each is a value and its text. */
-const select = (...options) => el("select", {}, ...[["", "Any"], ...options].map(([value, text]) => el("option", { value }, text ?? value)));
+const select = (...options) =>
+  el(
+    "select",
+    {},
+    ...[["", "Any"], ...options].map(([value, text]) => el("option", { value }, text ?? value)),
+  );
 
 /** @param {import("./api.js").Product} product */
-export const prices = (product) => Object.entries(product.prices).map(([currency, amount]) => money(amount, currency)).join(", ");
+export const prices = (product) =>
+  Object.entries(product.prices)
+    .map(([currency, amount]) => money(amount, currency))
+    .join(", ");
 
 export const stock = () =>
   list(
     "Products and stock",
     "products",
-    { search: ["Name or SKU", el("input")], sold_out: ["Stock", select(["true", "Sold out"], ["false", "Not sold out"])] },
+    {
+      search: ["Name or SKU", el("input")],
+      sold_out: ["Stock", select(["true", "Sold out"], ["false", "Not sold out"])],
+    },
     ["SKU", "Name", "Price", "On hand", "Reserved", "Available"],
     /** @param {import("./api.js").Product} product */
     async (product) => {
@@ -56,7 +81,10 @@ export const orders = () =>
   list(
     "Orders",
     "orders",
-    { status: ["Status", select(["pending"], ["confirmed"], ["cancelled"], ["expired"])], customer: ["Customer", el("input")] },
+    {
+      status: ["Status", select(["pending"], ["confirmed"], ["cancelled"], ["expired"])],
+      customer: ["Customer", el("input")],
+    },
     ["Placed", "Status", "Customer", "Items", "Total", "Id"],
     /** @param {import("./api.js").Order} order */
     (order) => [

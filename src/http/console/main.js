@@ -1,6 +1,6 @@
 // Asks for the admin key, and shows the page that the address names.
 
-import { KEY_NAME, Refusal, call, get, unlessMissing } from "./api.js";
+import { call, get, KEY_NAME, Refusal, unlessMissing } from "./api.js";
 import { cache, cart } from "./cache.js";
 import { button, card, el, field, form, note, report } from "./dom.js";
 import { orders, stock } from "./lists.js";
@@ -11,11 +11,13 @@ const [nav, main] = [document.getElementsByTagName("nav")[0], document.getElemen
 
 function signOut() {
   sessionStorage.removeItem(KEY_NAME);
-  onhashchange = null;
+  window.onhashchange = null;
   const key = el("input", { type: "password", required: true, autocomplete: "current-password" });
   nav.replaceChildren();
   const signInForm = form("Sign in", () => signIn(key.value.trim()), field("Admin key", key));
-  main.replaceChildren(card("Console", note("The key is CARTD_ADMIN_KEY. It stays in this tab."), signInForm));
+  main.replaceChildren(
+    card("Console", note("The key is CARTD_ADMIN_KEY. It stays in this tab."), signInForm),
+  );
   key.focus();
 }
 
@@ -37,16 +39,23 @@ async function signIn(key) {
   if (demo) pages.push(["#shop", "Demo shop", () => shop(demo.api_key)]);
 
   const links = pages.map(([href, title]) => el("a", { href }, title));
-  nav.replaceChildren(...links, el("a", { href: "../docs/" }, "API"), button("Sign out", async () => signOut()));
+  nav.replaceChildren(
+    ...links,
+    el("a", { href: "../docs/" }, "API"),
+    button("Sign out", async () => signOut()),
+  );
   function show() {
-    const current = Math.max(0, pages.findIndex(([href]) => href === location.hash));
-    links.forEach((link, place) => (link.ariaCurrent = place === current ? "page" : null));
+    const current = Math.max(
+      0,
+      pages.findIndex(([href]) => href === location.hash),
+    );
+    for (const [place, link] of links.entries()) link.ariaCurrent = place === current ? "page" : null;
     report();
     document.title = `${pages[current][1]} · cartd`;
     main.replaceChildren(...pages[current][2]());
     main.focus({ preventScroll: true });
   }
-  onhashchange = show;
+  window.onhashchange = show;
   show();
 }
 

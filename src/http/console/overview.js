@@ -17,7 +17,10 @@ async function readMetrics() {
 
 /** @param {Series} series @param {string} start @param {RegExp} [labels] */
 const sum = (series, start, labels = /(?:)/) =>
-  [...series].reduce((total, [name, value]) => total + (name.startsWith(`cartd_${start}`) && labels.test(name) ? value : 0), 0);
+  [...series].reduce(
+    (total, [name, value]) => total + (name.startsWith(`cartd_${start}`) && labels.test(name) ? value : 0),
+    0,
+  );
 
 /** The upper edge of the bucket that the 99th percentile is in. @param {Series} change */
 function slowestMillis(change) {
@@ -36,8 +39,16 @@ function slowestMillis(change) {
 const CHARTS = [
   ["Requests a second", "", (change, seconds) => sum(change, "requests_total", SHOP_TRAFFIC) / seconds],
   ["Latency, p99 at most", " ms", slowestMillis],
-  ["Hit rate", "%", (change) => (100 * sum(change, "cache_hits")) / (sum(change, "cache_hits") + sum(change, "cache_misses"))],
-  ["Writes in a batch", "", (change) => sum(change, "write_batch_size_sum") / sum(change, "write_batch_size_count")],
+  [
+    "Hit rate",
+    "%",
+    (change) => (100 * sum(change, "cache_hits")) / (sum(change, "cache_hits") + sum(change, "cache_misses")),
+  ],
+  [
+    "Writes in a batch",
+    "",
+    (change) => sum(change, "write_batch_size_sum") / sum(change, "write_batch_size_count"),
+  ],
 ];
 
 /** @param {string} title @param {string} unit */
@@ -56,7 +67,9 @@ function chart(title, unit) {
   /** @param {number} value NaN when nothing happened that it could be measured on. */
   function add(value) {
     values = [...values, value].slice(-POINTS);
-    const points = values.map((y, x) => [POINTS - values.length + x, y]).filter(([, y]) => Number.isFinite(y));
+    const points = values
+      .map((y, x) => [POINTS - values.length + x, y])
+      .filter(([, y]) => Number.isFinite(y));
     const top = Math.max(0, ...points.map(([, y]) => y));
     line.setAttribute("points", points.map(([x, y]) => `${x},${100 - (100 * y) / (top || 1)}`).join(" "));
     latest.textContent = Number.isFinite(value) ? show(value) : "–";
@@ -75,8 +88,12 @@ export function overview() {
     last = now;
     if (!before) return;
     // After a restart the counters begin again.
-    const change = new Map([...now.series].map(([name, value]) => [name, Math.max(0, value - (before.series.get(name) ?? 0))]));
-    CHARTS.forEach(([, , measure], place) => charts[place].add(measure(change, (now.at - before.at) / 1000)));
+    const change = new Map(
+      [...now.series].map(([name, value]) => [name, Math.max(0, value - (before.series.get(name) ?? 0))]),
+    );
+    for (const [place, [, , measure]] of CHARTS.entries()) {
+      charts[place].add(measure(change, (now.at - before.at) / 1000));
+    }
   });
   return [grid, cacheState(), note("The charts show the instance that serves this page.")];
 }

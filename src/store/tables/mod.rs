@@ -46,9 +46,8 @@ trait Stored: Entity {
 pub struct Table {
     /// The names of the tables whose first column is this kind's id.
     pub names: Vec<&'static str>,
-    /// The parts of one statement, so that a plain read is a snapshot of the whole record.
-    /// In each, `?` is the ids.
-    pub selects: Vec<String>,
+    /// One statement, so that a plain read is a snapshot of the whole record. `?` is the ids.
+    pub select: String,
     pub select_keys: String,
     /// Makes records from the statement's rows.
     pub read: fn(Vec<Fields>) -> HashMap<Token, Record>,
@@ -82,40 +81,39 @@ impl Table {
     /// The primary key is forced: a scan would trip over other rows' locks, and a secondary index
     /// would miss this row's.
     fn new<T: Stored>() -> Self {
-        let shapes = || [T::ROW].into_iter().chain(T::CHILDREN);
-        let select = |columns: &[&str], Shape { table, key, .. }: &Shape| {
-            let (columns, id) = (columns.join(","), key[0]);
-            format!("SELECT {columns} FROM {table} FORCE INDEX (PRIMARY) WHERE {id} IN (?)")
-        };
-        // A union, because a join would repeat the parent for each child. A child's row starts
-        // with NULL, and the parent's with its id, so the widest row is as narrow as it can be.
-        let mut rows: Vec<_> = shapes().map(|shape| [shape.key, shape.columns].concat()).collect();
-        rows.iter_mut().skip(1).for_each(|child| child.insert(0, "NULL"));
-        let width = rows.iter().map(Vec::len).max().unwrap_or(0);
-        rows.iter_mut().for_each(|row| row.resize(width, "NULL"));
+        let Shape { table, key, columns } = *T::ROW;
+        let id = key[0];
+        let mut selected: Vec<String> =
+            key.iter().chain(columns).map(|column| format!("p.{column}")).collect();
+        let parent = format!("{table} p FORCE INDEX (PRIMARY)");
+        // A join repeats the parent for each child, and still costs MySQL far less than a union.
+        let mut join = String::new();
+        if let Some(Shape { table, key, columns }) = T::CHILDREN {
+            selected.extend(key[1..].iter().chain(*columns).map(|column| format!("c.{column}")));
+            join = format!("LEFT JOIN {table} c FORCE INDEX (PRIMARY) ON c.{} = p.{id}", key[0]);
+        }
         Self {
-            names: shapes().map(|shape| shape.table).collect(),
-            selects: rows.iter().zip(shapes()).map(|(row, shape)| select(row, shape)).collect(),
-            select_keys: select(T::ROW.key, T::ROW),
+            names: [T::ROW].into_iter().chain(T::CHILDREN).map(|shape| shape.table).collect(),
+            select: format!(
+                "SELECT {} FROM {parent} {join} WHERE p.{id} IN (?)",
+                selected.join(",")
+            ),
+            select_keys: format!("SELECT {id} FROM {parent} WHERE {id} IN (?)"),
             read: read::<T>,
             write: write::<T>,
         }
     }
 }
 
+/// The forced indexes make the join a nested loop, so the rows of a record come together.
 fn read<T: Stored>(mut rows: Vec<Fields>) -> HashMap<Token, Record> {
-    let parents = rows.extract_if(.., |row| row.peek().is_some());
-    let mut entities: HashMap<_, _> =
-        parents.map(|mut row| (row.text(), T::read(&mut row))).collect();
-    rows.iter_mut().for_each(|child| child.skip(1));
-    for children in rows.chunk_by_mut(|a, b| a.peek() == b.peek()) {
-        let id = children[0].text();
-        children[1..].iter_mut().for_each(|child| child.skip(1));
-        if let Some(entity) = entities.get_mut(&id) {
-            entity.read_children(children.iter_mut());
-        }
-    }
-    entities.into_iter().map(|(id, entity)| (id, entity.into_record())).collect()
+    let record = |rows: &mut [Fields]| {
+        let (id, mut entity) = (rows[0].text(), T::read(&mut rows[0]));
+        rows.iter_mut().for_each(|row| row.go_to(1 + T::ROW.columns.len()));
+        entity.read_children(rows.iter_mut().filter(|row| row.peek().is_some()));
+        (id, entity.into_record())
+    };
+    rows.chunk_by_mut(|a, b| a.peek() == b.peek()).map(record).collect()
 }
 
 fn write<T: Stored>(script: &mut Script, changes: &[(&Key, &Slot)]) {

@@ -102,7 +102,8 @@ impl Stored for Order {
 
     fn read_children<'a>(&mut self, rows: impl Iterator<Item = &'a mut Fields>) {
         for row in rows {
-            row.skip(1);
+            // The rows come in the order of their positions, which is all that those are for.
+            row.number();
             self.terms.lines.push(OrderLine {
                 sku: Sku::stored(row.text()),
                 variant: row.text(),
@@ -146,12 +147,10 @@ impl Stored for Customer {
 pub(super) fn purchases() -> Table {
     Table {
         names: Vec::new(),
-        selects: vec![
-            "SELECT o.customer, o.id, o.discount_code, i.sku, i.quantity \
+        select: "SELECT o.customer, o.id, o.discount_code, i.sku, i.quantity \
              FROM orders o FORCE INDEX (by_customer) STRAIGHT_JOIN order_items i ON i.order_id = o.id \
              WHERE o.status IN ('pending', 'confirmed') AND o.customer IN (?)"
                 .into(),
-        ],
         select_keys: String::new(),
         read: |rows| {
             let mut by_customer = foldhash::HashMap::<_, Vec<_>>::default();

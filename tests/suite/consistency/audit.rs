@@ -79,7 +79,7 @@ async fn garbage_under_a_key_is_a_miss() {
 async fn a_write_between_the_audits_two_looks_is_no_false_alarm() {
     let (_rig, [auditor, writer]) = warm_shop().await;
     let mut snapshots = [&auditor, &writer]
-        .map(|shop| shop.mysql.trap(Side::Request, "WHERE cart_id IN ('c'));SELECT CAST"));
+        .map(|shop| shop.mysql.trap(Side::Request, "WHERE p.id IN ('c');SELECT CAST"));
     auditor.post("/admin/cache/audit", json!({"carts": ["c"]})).await.is(202);
     let [first, second] = &mut snapshots;
     let runner = tokio::select! { () = first.sprung() => 0, () = second.sprung() => 1 };

@@ -123,9 +123,9 @@ async fn a_stampede_on_one_cart_costs_a_handful_of_queries() {
     let (rig, [shop, _]) = warm_shop().await;
     rig.evict("c").await;
     let misses_before = shop.metric("cache_misses_total").await;
-    let queries = shop.mysql.count("FROM carts FORCE INDEX");
+    let queries = shop.mysql.count("FROM carts p");
     // With the first queries held, every one of the reads is a miss.
-    let traps = [0, 1].map(|_| shop.mysql.trap(Side::Request, "FROM carts FORCE INDEX"));
+    let traps = [0, 1].map(|_| shop.mysql.trap(Side::Request, "FROM carts p"));
     let reads: Vec<_> = (0..1000).map(|_| shop.cart("c").start()).collect();
     eventually("all have missed", async || {
         shop.metric("cache_misses_total").await >= misses_before + 1000.0

@@ -139,10 +139,10 @@ async fn eviction_under_memory_pressure_loses_nothing() {
         "maxmemory-policy",
         "allkeys-random",
         "maxmemory",
-        &(used + 300_000).to_string(),
+        &(used + 200_000).to_string(),
     ])
     .await;
-    let item = json!({"sku": "mug", "quantity": 1, "attributes": {"note": "x".repeat(4000)}});
+    let item = json!({"sku": "mug", "quantity": 1, "attributes": {"note": "x".repeat(2000)}});
     for round in 1..=3 {
         join_all((0..200).map(async |n| {
             shops[n % 2].post(&format!("/v1/carts/c{n}/items"), item.clone()).await.ok();

@@ -1,0 +1,14 @@
+name: CI
+on: [push, pull_request]
+permissions:
+  contents: read
+jobs:
+  check:
+    runs-on: ubuntu-24.04
+    timeout-minutes: 90
+    steps:
+      - uses: actions/checkout@v4
+      - run: rustup toolchain install 1.95 --component rustfmt,clippy && rustup default 1.95
+      - uses: Swatinem/rust-cache@v2
+      # The runner has conda, which the scripts use to install the servers.
+      - run: bash .ci/run

@@ -1,0 +1,67 @@
+// The two modules in docs/storefront.md, run as they are written.
+
+import assert from "node:assert/strict";
+import { createHmac } from "node:crypto";
+import { once } from "node:events";
+import { readFileSync } from "node:fs";
+import { createServer } from "node:http";
+import { test } from "node:test";
+import { API_KEY, openPage, startCartd } from "./harness.js";
+
+const SECRET = "jwt-secret-for-the-tests-0123456789";
+const guide = readFileSync(new URL("../../docs/storefront.md", import.meta.url), "utf8");
+const [browserCode, backendCode] = [...guide.matchAll(/```js\n(.*?)```/gs)].map((block) => block[1]);
+
+function jwt(sub) {
+  const parts = [
+    { alg: "HS256" },
+    { sub, iss: "shop", aud: "cartd", exp: Math.floor(Date.now() / 1000) + 600 },
+  ];
+  const signed = parts.map((part) => Buffer.from(JSON.stringify(part)).toString("base64url")).join(".");
+  return `${signed}.${createHmac("sha256", SECRET).update(signed).digest("base64url")}`;
+}
+
+test("a guest shops in a browser, logs in, and pays through the backend", async (t) => {
+  const shop = createServer((request, response) => {
+    const isScript = request.url === "/cart.js";
+    response
+      .writeHead(200, { "content-type": isScript ? "text/javascript" : "text/html" })
+      .end(isScript ? browserCode : "<title>Shop</title>");
+  }).listen(0, "127.0.0.1");
+  t.after(() => shop.close());
+  await once(shop, "listening");
+  const origin = `http://127.0.0.1:${shop.address().port}`;
+  const settings = {
+    CARTD_CORS_ORIGINS: origin,
+    CARTD_JWT_SECRET: SECRET,
+    CARTD_JWT_ISSUER: "shop",
+    CARTD_JWT_AUDIENCE: "cartd",
+  };
+  const { url, call } = await startCartd(t, settings);
+  await call("POST", "/v1/carts/u42/items", { sku: "tee", quantity: 1 });
+
+  const page = await openPage(t);
+  await page.goto(origin);
+  const { total, etag } = await page.evaluate(
+    async ([url, token]) => {
+      const { Cart } = await import("/cart.js");
+      await new Cart(url).add("mug", 2);
+      const afterReload = new Cart(url);
+      return { total: (await afterReload.logIn("u42", token)).total, etag: afterReload.etag };
+    },
+    [url, jwt("u42")],
+  );
+  assert.equal(total, 4900);
+
+  Object.assign(process.env, { CARTD_URL: url, CARTD_API_KEY: API_KEY });
+  const { pay } = await import(`data:text/javascript,${encodeURIComponent(backendCode)}`);
+  assert.equal((await pay("u42", etag, { charge: () => false })).status, "cancelled");
+  const refunded = [];
+  const cancelledMeanwhile = {
+    charge: (id) => call("POST", `/v1/orders/${id}/cancel`),
+    refund: (id) => refunded.push(id),
+  };
+  await assert.rejects(pay("u42", etag, cancelledMeanwhile), { code: "order_cancelled" });
+  assert.equal(refunded.length, 1);
+  assert.equal((await pay("u42", etag, { charge: (_, due) => due === 5395 })).status, "confirmed");
+});
