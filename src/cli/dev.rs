@@ -12,7 +12,7 @@ use clap::Args;
 use super::serve::{Prepared, stop_signal};
 use super::settings::{Servers, Service, Shop};
 use crate::engine::Engine;
-use crate::local::{Mysql, Redis, random_secret};
+use crate::local::{Mysql, Process, Redis, random_secret};
 use crate::sheet;
 use crate::shop::command::Command;
 use crate::shop::values::{Code, Currency};
@@ -31,7 +31,8 @@ pub struct Dev {
 }
 
 impl Dev {
-    pub async fn run(mut self) -> Result<()> {
+    /// The servers that it starts are left in `started`, for the caller to stop.
+    pub async fn run(mut self, started: &mut Vec<Process>) -> Result<()> {
         let directory = &self.data_dir;
         // The passwords and keys are inside these.
         for private in ["keys", "mysql", "redis"] {
@@ -54,25 +55,21 @@ impl Dev {
         let stop = stop_signal()?;
 
         eprintln!("Starting MySQL and Redis in {}", directory.display());
-        let mut mysql =
+        let mysql =
             Mysql::start(&directory.join("mysql"), vec!["--performance-schema=OFF".into()]).await?;
         let password = random_secret();
-        let mut redis =
+        let redis =
             Redis::start(&directory.join("redis"), &format!("requirepass {password}"), &[]).await?;
         let redis_url = format!("redis://:{password}@127.0.0.1:{}", redis.port);
         let servers = Servers { mysql_url: mysql.url(), redis_url, mysql_ca: None, redis_ca: None };
 
-        let served = async {
-            let engine = prepared.start_engine(&servers, self.shop).await?;
-            load_demo_once(&engine, &directory.join("mysql/demo-loaded")).await?;
-            let (address, env) = (prepared.address, directory.join("env"));
-            write_env(&env, address, &self.service, &servers, engine.currency())?;
-            prepared.serve(engine, stop, || announce(address, &env)).await
-        };
-        let result = served.await;
-        redis.process.stop().await;
-        mysql.process.stop().await;
-        result
+        started.extend([mysql.process, redis.process]);
+
+        let engine = prepared.start_engine(&servers, self.shop).await?;
+        load_demo_once(&engine, &directory.join("mysql/demo-loaded")).await?;
+        let (address, env) = (prepared.address, directory.join("env"));
+        write_env(&env, address, &self.service, &servers, engine.currency())?;
+        prepared.serve(engine, stop, || announce(address, &env)).await
     }
 }
 

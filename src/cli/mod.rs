@@ -8,11 +8,14 @@ mod settings;
 
 use std::io::IsTerminal;
 use std::process::ExitCode;
+use std::time::Duration;
 
 use anyhow::{Result, bail};
 use clap::{Parser, Subcommand};
 use indicatif::{ProgressBar, ProgressStyle};
 use tracing_subscriber::EnvFilter;
+
+use crate::local::Process;
 
 const EXAMPLES: &str = "Examples:
   cartd dev                            Try it, on a private MySQL and Redis
@@ -79,15 +82,19 @@ fn run() -> Result<ExitCode> {
         logs.json().flatten_event(true).init();
     }
     let runtime = tokio::runtime::Runtime::new()?;
+    let mut private_servers = Vec::new();
     let result = runtime.block_on(async {
         match cli.command {
-            Command::Dev(dev) => dev.run().await.map(|()| ExitCode::SUCCESS),
+            Command::Dev(dev) => dev.run(&mut private_servers).await.map(|()| ExitCode::SUCCESS),
             Command::Serve(serve) => serve.run().await.map(|()| ExitCode::SUCCESS),
             Command::Import(import) => import.run().await,
             Command::Cache(cache) => cache.run().await,
         }
     });
-    runtime.shutdown_background();
+    // Background work ends first, or it would complain of the servers' going.
+    runtime.shutdown_timeout(Duration::from_secs(1));
+    let stopping = futures_util::future::join_all(private_servers.iter_mut().map(Process::stop));
+    tokio::runtime::Builder::new_current_thread().enable_time().build()?.block_on(stopping);
     result
 }
 

@@ -14,7 +14,7 @@ export const ADMIN_KEY = "admin-key-for-the-tests-0123456789";
 export async function startCartd(test, settings = {}) {
   const directory = await mkdtemp(join(tmpdir(), "cartd-"));
   const env = { ...process.env, CARTD_API_KEY: API_KEY, CARTD_ADMIN_KEY: ADMIN_KEY, ...settings };
-  const cartd = spawn(process.env.CARTD, ["dev", "--listen", "127.0.0.1:0"], {
+  const cartd = spawn(process.env.CARTD, ["dev", "--listen", "127.0.0.1:0", "--log", "warn"], {
     cwd: directory,
     env,
     stdio: ["ignore", "pipe", "inherit"],

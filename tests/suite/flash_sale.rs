@@ -54,7 +54,10 @@ async fn exactly_the_stock_is_sold_through_crashes_in_mid_sale() {
         };
         after(100).await;
         // The instance dies with orders committed that it has not answered.
+        let mut orders = shops[0].mysql.trap(Side::Reply, "INSERT INTO orders");
+        orders.sprung().await;
         let mut commit = shops[0].mysql.trap(Side::Reply, "\x03COMMIT");
+        orders.release().await;
         commit.sprung().await;
         shops[0].kill();
         drop(commit);

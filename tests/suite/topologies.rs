@@ -312,3 +312,18 @@ async fn mysql_switchovers_leave_a_linearizable_history() {
     .await;
     run.assert_clean(&rig).await;
 }
+
+#[tokio::test]
+async fn a_server_that_is_one_of_several_primaries_is_refused_with_the_reason() {
+    let options: &[&str] = if is_mariadb() {
+        &["--wsrep-on=ON", "--wsrep-provider=none"]
+    } else {
+        &[
+            "--plugin-load-add=group_replication.so",
+            "--group-replication-start-on-boot=OFF",
+            "--group-replication-single-primary-mode=OFF",
+        ]
+    };
+    let (code, said) = Rig::with_mysql_options(options).await.cartd(&["serve"], &[]).await;
+    assert!(code == Some(2) && said.contains("do not share row locks"), "{said}");
+}

@@ -5,8 +5,9 @@
 /**
  * @template {keyof HTMLElementTagNameMap} Tag
  * @param {Tag} tag
- * @param {Partial<HTMLElementTagNameMap[Tag]>} properties
+ * @param {Partial<NoInfer<HTMLElementTagNameMap[Tag]>>} properties
  * @param {Child[]} children
+ * @returns {NoInfer<HTMLElementTagNameMap[Tag]>}
  */
 export function el(tag, properties = {}, ...children) {
   const element = Object.assign(document.createElement(tag), properties);
