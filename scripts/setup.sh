@@ -17,8 +17,12 @@ has() {
   return 1
 }
 
-PATH=$PATH:$HOME/.cargo/bin
-has cargo || use rust
+has_recent_rust() {
+  has cargo && (($(cargo --version | cut -d. -f2) >= 95))
+}
+
+has_recent_rust || PATH=$HOME/.cargo/bin:$PATH
+has_recent_rust || use rust
 if ! has cc; then
   echo "Rust needs a C compiler: install build-essential, or Xcode's command line tools." >&2
   exit 1

@@ -1,14 +1,17 @@
 //! `cartd cache`. It talks to MySQL and Redis, so it works with or without a running instance.
 
 use std::process::ExitCode;
+use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
 use clap::{Args, Subcommand};
 
 use super::settings::{Servers, Shop};
+use crate::engine::{Engine, Error};
 use crate::shop::command::Command;
-use crate::shop::job::{JobInput, JobKind, JobState};
+use crate::shop::job::{Job, JobInput, JobKind, JobState};
+use crate::shop::refusal::Refusal;
 use crate::shop::values::CartId;
 use crate::shop::view::{Resource, Subject};
 
@@ -73,22 +76,16 @@ async fn status(target: Target) -> Result<ExitCode> {
 impl Run {
     async fn job(self, kind: JobKind) -> Result<ExitCode> {
         let engine = self.target.servers.engine(self.target.shop, "cache")?;
-        engine.start().await?;
+        engine.start_for_command().await?;
         engine.start_job_runners();
         let carts = Some(self.carts).filter(|carts| !carts.is_empty());
-        engine.start_job(Command::StartJob(kind, JobInput { carts }).into()).await?;
-
-        let bar = super::progress_bar(0)?;
-        let job = loop {
-            tokio::time::sleep(Duration::from_millis(100)).await;
-            let Resource::Job(job) = engine.read(Subject::Job(kind)).await.0? else { continue };
-            bar.set_length(job.total as u64);
-            bar.set_position(job.done as u64);
-            if job.state != JobState::Running {
-                break job;
-            }
-        };
-        bar.finish_and_clear();
+        let start = Command::StartJob(kind, JobInput { carts });
+        while let Err(error) = engine.start_job(start.clone().into()).await {
+            ensure!(matches!(error, Error::Refused(Refusal::JobRunning)), error);
+            eprintln!("Waiting for the {} that is running to end", kind.id());
+            watch(&engine, kind).await?;
+        }
+        let job = watch(&engine, kind).await?;
         job.findings.iter().for_each(|finding| println!("{finding}"));
         if let Some(error) = &job.error {
             bail!("the {} failed: {error}", kind.id());
@@ -96,5 +93,20 @@ impl Run {
         let done = if kind == JobKind::Audit { "entries checked" } else { "carts rebuilt" };
         println!("{} {done}, {} diverged", job.done, job.diverged);
         Ok(ExitCode::from(u8::from(kind == JobKind::Audit && job.diverged > 0)))
+    }
+}
+
+/// Shows the job's progress until it has ended.
+async fn watch(engine: &Arc<Engine>, kind: JobKind) -> Result<Arc<Job>> {
+    let bar = super::progress_bar(0)?;
+    loop {
+        tokio::time::sleep(Duration::from_millis(100)).await;
+        let Resource::Job(job) = engine.read(Subject::Job(kind)).await.0? else { continue };
+        bar.set_length(job.total as u64);
+        bar.set_position(job.done as u64);
+        if job.state != JobState::Running {
+            bar.finish_and_clear();
+            return Ok(job);
+        }
     }
 }

@@ -44,6 +44,8 @@ impl Dev {
         lock.try_lock()
             .ok()
             .with_context(|| format!("another cartd dev is using {}", directory.display()))?;
+        // Held until the process ends, which is after its servers have.
+        std::mem::forget(lock);
 
         let Service { api_key, admin_key, guest_secret, .. } = &mut self.service;
         for (name, key) in [("api", api_key), ("admin", admin_key), ("guest", guest_secret)] {

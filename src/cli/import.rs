@@ -42,7 +42,9 @@ impl Import {
             Ok(sheet::read(&bytes, engine.currency())?)
         };
         let sheet = read().with_context(|| format!("cannot import {}", self.file.display()))?;
-        engine.start().await?;
+        if !(self.dry_run && engine.has_schema().await) {
+            engine.start_for_command().await?;
+        }
 
         let bar = super::progress_bar(sheet.listings.len())?;
         let report = engine.import(sheet, self.dry_run, None, |rows| bar.inc(rows as u64)).await;

@@ -25,7 +25,7 @@ pub struct Serve {
     service: Service,
 }
 
-/// A service whose settings have passed and whose port is taken, so that neither can fail later.
+/// A service whose settings have passed and whose port is bound, before any server is touched.
 pub struct Prepared {
     pub address: SocketAddr,
     socket: TcpSocket,
@@ -36,8 +36,12 @@ pub struct Prepared {
 impl Serve {
     pub async fn run(self) -> Result<()> {
         let prepared = Prepared::new(&self.service, false)?;
-        let engine = prepared.start_engine(&self.servers, self.shop).await?;
-        prepared.serve(engine, stop_signal()?, || {}).await
+        let mut stop = std::pin::pin!(stop_signal()?);
+        let engine = tokio::select! {
+            engine = prepared.start_engine(&self.servers, self.shop) => engine?,
+            () = &mut stop => return Ok(()),
+        };
+        prepared.serve(engine, stop, || {}).await
     }
 }
 
@@ -66,7 +70,10 @@ impl Prepared {
         announce: impl FnOnce(),
     ) -> Result<()> {
         const BACKLOG: u32 = 4096;
-        let listener = self.socket.listen(BACKLOG)?;
+        let listener = self
+            .socket
+            .listen(BACKLOG)
+            .with_context(|| format!("cannot listen on {}", self.address))?;
         engine.start_chores(self.chores);
         tracing::info!(address = %self.address, "listening");
         announce();

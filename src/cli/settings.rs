@@ -58,6 +58,7 @@ impl Servers {
         let read = |path: &PathBuf| {
             std::fs::read(path).with_context(|| format!("cannot read {}", path.display()))
         };
+        // The driver reads this one itself, with an error that does not name the file.
         self.mysql_ca.as_ref().map(read).transpose()?;
         let store = Store::new(&self.mysql_url, self.mysql_ca.as_deref())?;
         let cache = Cache::new(&self.redis_url, self.redis_ca.as_ref().map(read).transpose()?)?;

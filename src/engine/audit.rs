@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::epoch::Lease;
-use super::{Engine, Result};
+use super::{Engine, Error, Result};
 use crate::cache::{Found, ScanCursor};
 use crate::shop::command::Command;
 use crate::shop::record::Key;
@@ -40,7 +40,7 @@ impl Engine {
         // is still the same publish is really wrong. That holds only while its epoch is on.
         let second_look = lease.space.inspect(&suspects).await?;
         if self.lease().is_none_or(|now| now.epoch.id != lease.epoch.id) {
-            return Ok(Vec::new());
+            return Err(Error::Unavailable("the cache went off during the audit".into()));
         }
         let looks = first_look.into_iter().zip(second_look);
         let diverged: Vec<_> = suspects
@@ -62,9 +62,7 @@ impl Engine {
         tokio::time::sleep(REST_BETWEEN_PASSES).await;
         let Some(lease) = self.lease() else { return Ok(()) };
         let mut cursor = Some(ScanCursor::default());
-        while let Some(at) =
-            cursor.filter(|_| self.lease().is_some_and(|now| now.epoch.id == lease.epoch.id))
-        {
+        while let Some(at) = cursor {
             let (keys, next) = lease.space.scan(at, GENTLE_KEYS).await?;
             // Other programs' keys in the same Redis cost only the scan.
             let pause = GENTLE_PAUSE * keys.len().max(5) as u32 / GENTLE_KEYS as u32;

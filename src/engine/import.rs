@@ -6,12 +6,11 @@ use futures_util::{StreamExt, stream};
 use serde::Serialize;
 use utoipa::ToSchema;
 
-use super::read::supply;
 use super::{Engine, Error, Result};
 use crate::sheet::{Problem, Sheet};
 use crate::shop::catalog::{Catalog, Imported, Listing};
 use crate::shop::command::{Command, Idempotency, Outcome, Request};
-use crate::shop::ledger::Stop;
+use crate::shop::ledger::{Ledger, Stop};
 use crate::shop::values::Sku;
 use crate::shop::view::Resource;
 
@@ -121,23 +120,22 @@ impl Engine {
 
     /// Decides the requests as a batch would, and writes nothing.
     async fn rehearse(&self, requests: &[Request]) -> Result<Vec<Result<Outcome>>> {
-        let mut session = self.store.session().await?;
-        let standing = session.standing().await?;
-        let mut ledger = self.ledger(&mut session, &standing).await?;
         let mut results: Vec<_> = requests.iter().map(|_| None).collect();
-        let mut wanted: Vec<_> = requests.iter().flat_map(Request::needs).collect();
-        while !wanted.is_empty() {
-            supply(&mut session, &mut ledger, std::mem::take(&mut wanted)).await?;
+        let decide_all = |ledger: &mut Ledger| {
+            ledger.require(requests.iter().flat_map(Request::needs))?;
+            let mut wanted = Vec::new();
             for (request, result) in
                 requests.iter().zip(&mut results).filter(|(_, result)| result.is_none())
             {
-                match request.decide(&mut ledger) {
+                match request.decide(ledger) {
                     Ok(outcome) => *result = Some(Ok(outcome)),
                     Err(Stop::Refused(refusal)) => *result = Some(Err(refusal.into())),
                     Err(Stop::Needs(needs)) => wanted.extend(needs),
                 }
             }
-        }
+            ledger.require(wanted)
+        };
+        self.on_plain_reads(decide_all).await?;
         Ok(results.into_iter().flatten().collect())
     }
 }

@@ -43,10 +43,11 @@ impl Engine {
             Runner { engine: self, kind, job: Job::clone(&job), saved_at: Instant::now() };
         let mut result = runner.run().await;
         for failures in 1..TRIES {
-            if result.is_err() && self.lease().is_some() {
-                Backoff::CONTENTION.wait(failures).await;
-                result = runner.run().await;
+            if result.is_ok() || runner.lease().await.is_err() {
+                break;
             }
+            Backoff::CONTENTION.wait(failures).await;
+            result = runner.run().await;
         }
         let mut job = runner.job;
         job.state = if result.is_ok() { JobState::Done } else { JobState::Failed };
@@ -75,8 +76,16 @@ impl Runner<'_> {
             (JobKind::Rebuild, named) => self.rebuild(named).await,
             (JobKind::Audit, Some(_)) => Ok(()),
             (JobKind::Audit, None) => {
-                let mut session = self.engine.store.session().await?;
-                Ok(session.check_books(|finding| self.job.report(finding)).await?)
+                // On a copy, so that a check that is cut short and run again counts nothing twice.
+                let mut job = self.job.clone();
+                self.engine
+                    .store
+                    .session()
+                    .await?
+                    .check_books(|finding| job.report(finding))
+                    .await?;
+                self.job = job;
+                Ok(())
             }
         }
     }
@@ -127,15 +136,9 @@ impl Runner<'_> {
         let lease = self.lease().await?;
         self.job.total = match self.kind {
             JobKind::Rebuild => self.engine.store.session().await?.count_carts().await?,
-            JobKind::Audit => 0,
+            JobKind::Audit => count_entries(&lease).await?,
         };
-        let mut cursor = Some(ScanCursor::default()).filter(|_| self.kind == JobKind::Audit);
-        while let Some(at) = cursor {
-            let (keys, next) = lease.space.scan(at, 10 * KEYS_AT_ONCE).await?;
-            self.job.total += keys.len() as i64;
-            cursor = next;
-        }
-        cursor = Some(ScanCursor::default());
+        let mut cursor = Some(ScanCursor::default());
         while let Some(at) = cursor {
             let (keys, next) = lease.space.scan(at, KEYS_AT_ONCE).await?;
             self.audit(&lease, keys).await?;
@@ -164,4 +167,14 @@ impl Runner<'_> {
             self.advance(carts.len()).await?;
         }
     }
+}
+
+async fn count_entries(lease: &Lease) -> Result<i64> {
+    let (mut count, mut cursor) = (0, Some(ScanCursor::default()));
+    while let Some(at) = cursor {
+        let (keys, next) = lease.space.scan(at, 10 * KEYS_AT_ONCE).await?;
+        count += keys.len() as i64;
+        cursor = next;
+    }
+    Ok(count)
 }

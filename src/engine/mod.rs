@@ -32,6 +32,8 @@ use crate::cache::{self, Cache};
 use crate::shop::cart::IdleRules;
 use crate::shop::refusal::Refusal;
 use crate::shop::values::Currency;
+use crate::store::binlog::FOLLOWER;
+use crate::store::epoch::State;
 use crate::store::{self, Store};
 
 pub use crate::store::events::NumberedEvent;
@@ -137,6 +139,28 @@ impl Engine {
         }
         self.join_epoch().await?;
         Ok(())
+    }
+
+    /// As `start`, for a command that an operator runs. An instance that reaches another Redis
+    /// turns the cache off for everyone, which a slip in a command's settings must not do.
+    pub async fn start_for_command(self: &Arc<Self>) -> std::result::Result<(), StartError> {
+        let mut session = self.store.session().await?;
+        // Whenever any instance is serving, one has this role, even if there is no binlog to follow.
+        if session.is_led(FOLLOWER).await? {
+            let epoch = session.standing().await?.epoch;
+            if epoch.state == State::On
+                && self.probe().await.is_ok_and(|layout| layout.id != epoch.redis_id)
+            {
+                let reason = "CARTD_REDIS_URL is not the Redis that the running instances use";
+                return Err(cache::Error::Misconfigured(reason.into()).into());
+            }
+        }
+        drop(session);
+        self.start().await
+    }
+
+    pub async fn has_schema(&self) -> bool {
+        async { self.store.session().await?.standing().await }.await.is_ok()
     }
 
     pub fn currency(&self) -> &Currency {

@@ -144,9 +144,14 @@ impl State {
         hold.holder == turn.id
     }
 
-    /// The writes that were parked go first, except that one who is starving keeps its place.
+    /// To be put back in front of whatever else goes to the front.
+    fn take_starving(&mut self) -> Option<Write> {
+        self.ready.pop_front_if(|write| write.times_parked >= STARVING)
+    }
+
+    /// The writes that were parked go first.
     fn release(&mut self, turn: &mut Turn) {
-        let starving = self.ready.pop_front_if(|write| write.times_parked >= STARVING);
+        let starving = self.take_starving();
         for key in turn.keys.drain(..).rev() {
             for write in self.holds.remove(&key).into_iter().flat_map(|hold| hold.parked).rev() {
                 self.ready.push_front(write);
@@ -229,10 +234,12 @@ impl Turn {
         let engine = self.engine.clone();
         let mut state = engine.writes.state.lock();
         state.release(&mut self);
+        let starving = state.take_starving();
         let mut waiters = Vec::new();
-        for (mut write, busy) in put_off {
+        for (mut write, busy) in put_off.into_iter().rev() {
             let Some(key) = busy.filter(|key| !state.holds.contains_key(key)) else {
-                state.enqueue(write);
+                // It keeps its place ahead of those who came later.
+                state.ready.push_front(write);
                 continue;
             };
             write.found_busy.push(key.clone());
@@ -260,6 +267,7 @@ impl Turn {
                 });
             }
         }
+        starving.into_iter().for_each(|write| state.ready.push_front(write));
         drop(state);
         for turn in waiters {
             tokio::spawn(engine.clone().run_waiter(turn));

@@ -13,7 +13,7 @@ use super::memo::{Memo, Memos};
 use super::{Engine, Error, Result};
 use crate::cache::{Claim, Found, Published};
 use crate::shop::catalog::Catalog;
-use crate::shop::ledger::{Access, Ledger, Need, Stop};
+use crate::shop::ledger::{Access, Ledger, Need, Ruling, Stop};
 use crate::shop::record::{Key, Kind, Record};
 use crate::shop::view::{Resource, Subject};
 use crate::store::{self, Session};
@@ -301,12 +301,27 @@ impl Engine {
     }
 }
 
+impl Engine {
+    /// Runs a rule on plain reads, loading what it asks for, and writes nothing.
+    pub(super) async fn on_plain_reads<T>(
+        &self,
+        mut rule: impl FnMut(&mut Ledger) -> Ruling<T>,
+    ) -> Result<T> {
+        let mut session = self.store.session().await?;
+        let standing = session.standing().await?;
+        let mut ledger = self.ledger(&mut session, &standing).await?;
+        loop {
+            match rule(&mut ledger) {
+                Ok(value) => return Ok(value),
+                Err(Stop::Refused(refusal)) => return Err(refusal.into()),
+                Err(Stop::Needs(needs)) => supply(&mut session, &mut ledger, needs).await?,
+            }
+        }
+    }
+}
+
 /// Loads what is needed with plain reads. What was to be locked is only treated as if it were.
-pub(super) async fn supply(
-    session: &mut Session,
-    ledger: &mut Ledger,
-    needs: Vec<Need>,
-) -> store::Result<()> {
+async fn supply(session: &mut Session, ledger: &mut Ledger, needs: Vec<Need>) -> store::Result<()> {
     const KEYS_PER_LOAD: usize = 4096;
     let (as_if_locked, plain) = split(needs);
     for keys in plain.chunks(KEYS_PER_LOAD) {

@@ -6,11 +6,10 @@ use parking_lot::Mutex;
 use serde::Serialize;
 use utoipa::ToSchema;
 
-use super::read::supply;
 use super::{Engine, Result};
 use crate::cache::Found;
 use crate::shop::cart::Cart;
-use crate::shop::ledger::{Access, Stop};
+use crate::shop::ledger::{Access, Ledger};
 use crate::shop::pricing::PricedCart;
 use crate::shop::record::Entity;
 use crate::shop::values::{CartId, Time};
@@ -131,16 +130,10 @@ impl Engine {
             Some(Found::Garbage) => return Ok(CachedCart::Other("garbage")),
             Some(Found::Absent) | None => return Ok(CachedCart::Other("absent")),
         };
-        let mut session = self.store.session().await?;
-        let standing = session.standing().await?;
-        let mut ledger = self.ledger(&mut session, &standing).await?;
-        ledger.load(key, Access::Fresh, record);
-        loop {
-            match PricedCart::get(&ledger, id, Access::Cached) {
-                Ok(cart) => return Ok(CachedCart::Value(Box::new(cart))),
-                Err(Stop::Refused(refusal)) => return Err(refusal.into()),
-                Err(Stop::Needs(needs)) => supply(&mut session, &mut ledger, needs).await?,
-            }
-        }
+        let price = |ledger: &mut Ledger| {
+            ledger.load(key.clone(), Access::Fresh, record.clone());
+            PricedCart::get(ledger, id, Access::Cached)
+        };
+        Ok(CachedCart::Value(Box::new(self.on_plain_reads(price).await?)))
     }
 }

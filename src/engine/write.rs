@@ -17,7 +17,7 @@ use crate::store::epoch::{Epoch, State};
 use crate::store::{self, Session};
 
 /// Bounds on a transaction, past which the rest of the batch waits for the next one.
-const MAX_KEYS_PER_LOAD: usize = 4096;
+const MAX_KEYS_PER_LOAD: usize = 16_384;
 const MAX_EFFORT: usize = 20_000;
 
 const MAX_CONNECTION_FAILURES: u32 = 3;

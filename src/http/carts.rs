@@ -161,8 +161,8 @@ async fn apply_discount(
     Write(body, ticket): Write<DiscountCode>,
 ) -> Answer {
     // A shopper can get new carts, so their network is counted too. The backend's is everyone's.
-    let mut guessers = vec![cart.id.to_string()];
-    guessers.extend(Some(network).filter(|_| cart.caller != Caller::Backend));
+    let network = Some(network).filter(|_| cart.caller != Caller::Backend);
+    let guessers: Vec<_> = network.into_iter().chain([cart.id.to_string()]).collect();
     for guesser in &guessers {
         app.wrong_code_limit.spend(guesser, "wrong discount codes")?;
     }

@@ -1,7 +1,5 @@
 //! Health checks and metrics.
 
-use std::sync::atomic::Ordering;
-
 use axum::extract::State;
 use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};
@@ -35,10 +33,10 @@ async fn check_health() -> Response {
 
 /// Whether to send it traffic
 ///
-/// It is ready while it reaches a writable MySQL and is not stopping. Redis plays no part.
+/// It is ready while it reaches a writable MySQL. Redis plays no part.
 #[utoipa::path(get, path = "/readyz", responses((status = 200, body = Health)))]
 async fn check_readiness(State(app): State<App>) -> Answer {
-    if app.engine.is_ready() && !app.stopping.load(Ordering::Relaxed) {
+    if app.engine.is_ready() {
         Ok(check_health().await)
     } else {
         Err(Trouble::ServiceUnavailable.into())

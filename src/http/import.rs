@@ -67,7 +67,9 @@ async fn import_catalog(
             Ok(report) => {
                 Ok(respond::mark_replay(respond::json(StatusCode::OK, &report), report.replayed))
             }
-            Err(Error::Refused(refusal)) => Err(refusal.into()),
+            Err(error) if options.dry_run || matches!(error, Error::Refused(_)) => {
+                Err(error.into())
+            }
             Err(error) => Err(Problem::because(Trouble::OutcomeUnknown, error)),
         }
     };

@@ -21,7 +21,6 @@ mod server;
 mod tokens;
 
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
 use axum::Router;
@@ -72,7 +71,6 @@ struct Shared {
     import_slot: Semaphore,
     traffic: observe::Traffic,
     registry: Registry,
-    stopping: AtomicBool,
 }
 
 impl Shared {
@@ -89,7 +87,6 @@ impl Shared {
             import_slot: Semaphore::new(1),
             traffic: observe::Traffic::new(&mut registry),
             registry,
-            stopping: AtomicBool::new(false),
             engine,
             config,
         })))

@@ -4,7 +4,6 @@ use std::convert::Infallible;
 use std::net::IpAddr;
 use std::pin::pin;
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use axum::Router;
@@ -67,7 +66,6 @@ pub async fn serve(
         });
     }
     tracing::info!("stopping once the requests in hand are answered");
-    app.stopping.store(true, Ordering::Relaxed);
     drop(listener);
     let _ = tokio::time::timeout(DRAIN_PATIENCE, graceful.shutdown()).await;
     Ok(())

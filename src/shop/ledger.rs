@@ -163,8 +163,11 @@ impl Ledger {
     }
 
     fn set(&mut self, key: Key, record: Option<Record>) {
-        self.effort += record.as_ref().map_or(1, Record::weight);
+        let weight = record.as_ref().map_or(0, Record::weight);
         let previous = std::mem::replace(&mut self.locked_slot(&key).after, record);
+        // Rows that come or go are written. Those that stay are only copied and compared.
+        self.effort +=
+            1 + weight.abs_diff(previous.as_ref().map_or(0, Record::weight)) + weight / 10;
         self.undo.push((key, previous));
     }
 

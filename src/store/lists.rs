@@ -24,7 +24,7 @@ pub struct Page {
 
 fn and_if(script: &mut Script, condition: &'static str, value: &Option<impl Literal>) {
     if let Some(value) = value {
-        script.and(" AND ", &[]).and(condition, &[value, value]);
+        script.and(" AND ", &[]).and(condition, &[value]);
     }
 }
 
@@ -37,7 +37,7 @@ impl Filter {
                 script.add("SELECT p.sku, NOT p.withdrawn", &[]);
                 let contains = "LOCATE(LOWER(CONVERT(? USING utf8mb4)), LOWER(CONCAT(p.name, ' ', CONVERT(p.sku USING utf8mb4)))) > 0";
                 and_if(&mut script, contains, search);
-                let is_sold_out = "EXISTS (SELECT 1 FROM stock s WHERE s.sku = p.sku AND s.on_hand <= s.reserved) = ?";
+                let is_sold_out = "EXISTS (SELECT 1 FROM stock s WHERE s.sku = p.sku AND s.on_hand <= s.reserved AND NOT s.backorder) = ?";
                 and_if(&mut script, is_sold_out, sold_out);
                 script.and(" FROM products p WHERE TRUE", &[]);
                 and_if(&mut script, "p.sku > ?", &after);

@@ -15,9 +15,9 @@ pub trait Literal: Sync {
 }
 
 impl Literal for str {
-    /// Anything but the plainest text goes in hex, which means the same under every SQL mode.
+    /// Nothing is ever escaped: what would need it goes in hex, which is the same in every SQL mode.
     fn write(&self, sql: &mut String) {
-        if values::is_plain(self) {
+        if self.bytes().all(|byte| matches!(byte, b' '..=b'~') && byte != b'\'' && byte != b'\\') {
             sql.extend(["'", self, "'"]);
         } else {
             sql.extend(["x'", &const_hex::encode(self), "'"]);
@@ -162,39 +162,22 @@ impl Script {
             .filter(|(_, statements)| *statements > 0)
     }
 
+    fn rows(&mut self, shape: &'static Shape, verb: Verb) -> Rows<'_> {
+        Rows { script: self, shape, verb, literals: String::new(), ends: vec![0], width: 0 }
+    }
+
     /// Fails if one of the rows is there already.
     pub fn insert(&mut self, shape: &'static Shape) -> Rows<'_> {
-        Rows {
-            script: self,
-            shape,
-            verb: Verb::Insert,
-            literals: String::new(),
-            ends: vec![0],
-            width: 0,
-        }
+        self.rows(shape, Verb::Insert)
     }
 
     pub fn upsert(&mut self, shape: &'static Shape) -> Rows<'_> {
-        Rows {
-            script: self,
-            shape,
-            verb: Verb::Upsert,
-            literals: String::new(),
-            ends: vec![0],
-            width: 0,
-        }
+        self.rows(shape, Verb::Upsert)
     }
 
     /// Each row is a primary key, or the start of one.
     pub fn delete(&mut self, shape: &'static Shape) -> Rows<'_> {
-        Rows {
-            script: self,
-            shape,
-            verb: Verb::Delete,
-            literals: String::new(),
-            ends: vec![0],
-            width: 0,
-        }
+        self.rows(shape, Verb::Delete)
     }
 }
 

@@ -148,3 +148,40 @@ async fn a_rebuild_outlives_the_instance_that_ran_it() {
     assert_eq!(second.finished_job("rebuild").await["done"], 3000);
     assert_eq!(rig.redis::<Vec<String>>(&["KEYS", "*:cart:*"]).await.len(), 3000);
 }
+
+#[tokio::test]
+async fn a_command_with_the_wrong_redis_leaves_the_cache_alone() {
+    let (rig, shops) = warm_shop().await;
+    let (other, epoch) = (rig.another_redis("other", "").await, rig.epoch_id().await);
+    std::fs::write(rig.path("file.csv"), "sku,price\nmug,1.00\n").unwrap();
+    let wrong = [("CARTD_REDIS_URL", &*other.url())];
+    eventually("an instance has its roles", async || {
+        shops[0].cache_status().await["binlog"]["following"] == true
+    })
+    .await;
+    for (arguments, code) in [
+        (&["cache", "audit"][..], 2),
+        (&["import", "file.csv"], 2),
+        (&["import", "file.csv", "--dry-run"], 0),
+    ] {
+        assert_eq!(rig.cartd(arguments, &wrong).await.0, Some(code), "{arguments:?}");
+    }
+    assert_eq!(rig.epoch_id().await, epoch);
+}
+
+#[tokio::test]
+async fn an_audit_that_loses_the_cache_does_not_pass_for_done() {
+    let (rig, [shop]) = Rig::with_shop().await;
+    warm(std::slice::from_ref(&shop)).await;
+    let mut snapshot = shop.mysql.trap(Side::Request, "WHERE p.id IN ('c');SELECT CAST");
+    shop.post("/admin/cache/audit", json!({"carts": ["c"]})).await.is(202);
+    snapshot.sprung().await;
+    rig.sql("UPDATE cache_epoch SET state = 'draining', id = id + 1, hold_ms = 600000").await;
+    eventually("the lease is gone", async || shop.metric("cache_on").await == 0.0).await;
+    snapshot.release().await;
+    eventually("it has ended", async || {
+        shop.get("/admin/cache/audit").await.ok()["state"] != "running"
+    })
+    .await;
+    assert_eq!(shop.get("/admin/cache/audit").await.ok()["state"], "failed");
+}
