@@ -229,8 +229,8 @@ struct Sold {
     excess: i64,
 }
 
-/// Twice as many orders as there is stock. With `crash`, an instance is killed part way, and the
-/// buyers go on afterwards.
+/// Twice as many orders as there is stock. With `crash`, an instance is killed first, a third
+/// of the way into a rush of 256 buyers.
 async fn sell_out(
     stage: &Stage,
     contender: Contender,
@@ -249,8 +249,8 @@ async fn sell_out(
             buy(&sku, request);
         };
         // Buyers who wait for the dead instance's work are not waited for.
-        let first_part = load.clone().up_to(STOCK as u64 / 3 + 1);
-        let _ = tokio::time::timeout(Duration::from_secs(5), first_part.run(kill_part_way)).await;
+        let first_part = Load::new(&ports, CONNECTIONS, LONGEST).up_to(STOCK as u64 / 3 + 1);
+        let _ = tokio::time::timeout(Duration::from_secs(2), first_part.run(kill_part_way)).await;
         servers[0].crash().await?;
     }
     let figures = load.run(|request| buy(&sku, request)).await;

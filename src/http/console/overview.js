@@ -73,7 +73,7 @@ function chart(title, unit) {
     const top = Math.max(0, ...points.map(([, y]) => y));
     line.setAttribute("points", points.map(([x, y]) => `${x},${100 - (100 * y) / (top || 1)}`).join(" "));
     latest.textContent = Number.isFinite(value) ? show(value) : "–";
-    peak.textContent = top ? `Peak in the last minute: ${show(top)}` : "No traffic in the last minute";
+    peak.textContent = top ? `60-second peak: ${show(top)}` : "No traffic in the last minute";
   }
   return { element: card(title, latest, svg, peak), add };
 }

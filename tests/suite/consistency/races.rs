@@ -12,13 +12,18 @@ async fn no_read_goes_back_in_time_while_redis_is_flushed_over_and_over() {
         for n in 0..300 {
             let units = shops[n % 2].add("c", "mug", 1).await.units();
             newest_seen.set(units.max(newest_seen.get()));
-            tokio::task::yield_now().await;
+            // Writes and flushes alone would leave the readers hardly a hit to go wrong on.
+            if n % 30 == 0 {
+                let so_far = hits.get();
+                eventually("a read is a hit", async || hits.get() > so_far).await;
+            }
         }
         done.set(true);
     };
     let flush = async {
         while !done.get() {
             rig.redis::<()>(&["FLUSHALL"]).await;
+            tokio::time::sleep(std::time::Duration::from_millis(rand::random_range(0..20))).await;
         }
     };
     let read = async |shop: &Instance| {
@@ -31,7 +36,6 @@ async fn no_read_goes_back_in_time_while_redis_is_flushed_over_and_over() {
         }
     };
     tokio::join!(write, flush, join_all(shops.iter().chain(&shops).map(read)));
-    assert!(hits.get() > 0, "the cache took no part");
     assert_all_see(&shops, "c", 301).await;
 }
 

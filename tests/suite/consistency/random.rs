@@ -56,6 +56,7 @@ impl Run {
         let (began, length) =
             (Instant::now(), Duration::from_secs(setting("CARTD_FAULT_SECONDS", default_seconds)));
         println!("CARTD_FAULT_SEED={}", self.seed);
+        self.ending.set(false);
         let faults = async {
             let (mut random, mut counts) =
                 (StdRng::seed_from_u64(self.seed), BTreeMap::<_, u32>::new());
@@ -336,14 +337,21 @@ async fn the_same_checker_finds_stale_reads_in_commit_then_delete() {
     let rig = Rig::start().await;
     let rival = rig.serve(program.to_str().unwrap(), "rival", &[]).await;
     let run = Run { has_shop: false, ..Run::new(std::slice::from_ref(&rival)) };
-    run.under_faults(3, async |_| {
-        delay(&rival.redis, Side::Request, "SET", Duration::from_millis(100)).await;
-        "Redis command late"
+    // The next write deletes a stale entry, so it takes some luck for a read to meet one.
+    eventually("the checker finds fault", async || {
+        let late_fills = async |_: &mut StdRng| {
+            for _ in 0..10 {
+                delay(&rival.redis, Side::Request, "SET", Duration::from_millis(50)).await;
+            }
+            "Redis command late"
+        };
+        run.under_faults(1, late_fills).await;
+        !run.history.violations().is_empty()
     })
     .await;
     let violations = run.history.violations();
     println!("{}", violations.join("\n"));
     assert!(
-        !violations.is_empty() && violations.iter().all(|report| report.contains("a stale read"))
+        violations.iter().all(|report| report.contains("a stale read"))
     );
 }

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::process::Command;
 
 use cartd::local::Process;
-use rustix::process::Signal;
+use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, waitid};
 
 use super::{Api, Proxy};
 
@@ -43,8 +43,11 @@ impl Instance {
         self.process.kill();
     }
 
+    /// Returns once every thread has stopped, which on a busy machine takes a while.
     pub fn pause(&mut self) {
         self.process.signal(Signal::STOP);
+        let id = WaitId::Pid(Pid::from_raw(self.process.id() as i32).unwrap());
+        waitid(id, WaitIdOptions::STOPPED).unwrap();
     }
 
     pub fn resume(&mut self) {
