@@ -2,8 +2,9 @@
 
 use std::time::Instant;
 
-use axum::http::{HeaderName, HeaderValue, Method, Request, Uri};
+use axum::http::{HeaderName, HeaderValue, Method, Request};
 use axum::response::Response;
+use compact_str::CompactString;
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
@@ -61,14 +62,14 @@ impl Traffic {
     }
 }
 
-/// A request that is being served.
+/// A request that is being served. It holds copies, so that the buffer it came in can be freed.
 pub struct Visit {
     pub area: Area,
     began: Instant,
     method: Method,
-    uri: Uri,
-    id: Option<HeaderValue>,
-    traceparent: Option<HeaderValue>,
+    path: CompactString,
+    id: Option<CompactString>,
+    trace_id: Option<CompactString>,
 }
 
 /// The trace id of a W3C `traceparent`.
@@ -88,15 +89,14 @@ impl Visit {
             }
             Some(_) => Area::CartWrite,
         };
-        let is_usable =
-            |id: &&HeaderValue| (1..=128).contains(&id.len()) && id.to_str().is_ok_and(is_plain);
+        let id = request.headers().get(REQUEST_ID).and_then(|id| id.to_str().ok());
         Self {
             area,
             began: Instant::now(),
             method: request.method().clone(),
-            uri: request.uri().clone(),
-            id: request.headers().get(REQUEST_ID).filter(is_usable).cloned(),
-            traceparent: request.headers().get("traceparent").cloned(),
+            path: path.into(),
+            id: id.filter(|id| (1..=128).contains(&id.len()) && is_plain(id)).map(Into::into),
+            trace_id: request.headers().get("traceparent").and_then(trace_id).map(Into::into),
         }
     }
 
@@ -105,14 +105,12 @@ impl Visit {
         traffic.requests[self.area as usize][usize::from(status / 100).clamp(2, 5) - 2].inc();
         traffic.durations[self.area as usize].observe(seconds);
 
-        let trace_id = self.traceparent.as_ref().and_then(trace_id);
-        let id = self
-            .id
-            .or_else(|| HeaderValue::from_str(trace_id?).ok())
-            .unwrap_or_else(|| rand::random::<u64>().into());
+        let trace_id = self.trace_id.as_deref();
+        let id = self.id.as_deref().or(trace_id).and_then(|id| HeaderValue::from_str(id).ok());
+        let id = id.unwrap_or_else(|| rand::random::<u64>().into());
         // The query is left out, and the path is still escaped, so nothing private or unsafe is logged.
         let (request_id, method, path) =
-            (id.to_str().unwrap_or_default(), self.method.as_str(), self.uri.path());
+            (id.to_str().unwrap_or_default(), self.method.as_str(), self.path.as_str());
         match response.extensions().get() {
             Some(ForLog(error)) => tracing::warn!(
                 request_id,

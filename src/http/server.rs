@@ -13,6 +13,7 @@ use hyper::body::Incoming;
 use hyper::server::conn::http1;
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::server::graceful::{GracefulShutdown, Watcher};
+use parking_lot::Mutex;
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::Semaphore;
 use tower::Service;
@@ -39,7 +40,7 @@ pub async fn serve(
     let app = Shared::new(engine, config)?;
     let router = super::router(app);
     let places = Arc::new(Semaphore::new(app.config.max_connections + SPARE_CONNECTIONS));
-    let graceful = GracefulShutdown::new();
+    let graceful = Arc::new(Mutex::new(Some(GracefulShutdown::new())));
     let mut shutdown = pin!(shutdown);
     loop {
         let accept = async { (places.clone().acquire_owned().await, listener.accept().await) };
@@ -56,19 +57,29 @@ pub async fn serve(
             }
         };
         let is_spare = places.available_permits() < SPARE_CONNECTIONS;
-        let connection =
-            converse(app, router.clone(), stream, peer.ip(), is_spare, graceful.watcher());
+        let (router, graceful) = (router.clone(), graceful.clone());
         tokio::spawn(async move {
             app.traffic.connections.inc();
-            connection.await;
+            // A connection gets its buffers only once it has sent something, so idle ones cost little.
+            let has_spoken =
+                tokio::time::timeout(patience(app, is_spare), stream.readable()).await.is_ok();
+            let watcher = graceful.lock().as_ref().map(GracefulShutdown::watcher);
+            if let Some(watcher) = watcher.filter(|_| has_spoken) {
+                Box::pin(converse(app, router, stream, peer.ip(), is_spare, watcher)).await;
+            }
             app.traffic.connections.dec();
             drop(place);
         });
     }
     tracing::info!("stopping once the requests in hand are answered");
     drop(listener);
+    let graceful = graceful.lock().take().unwrap_or_default();
     let _ = tokio::time::timeout(DRAIN_PATIENCE, graceful.shutdown()).await;
     Ok(())
+}
+
+fn patience(app: App, is_spare: bool) -> Duration {
+    if is_spare { SPARE_PATIENCE } else { app.config.read_timeout }
 }
 
 async fn converse(
@@ -105,7 +116,7 @@ async fn converse(
     });
     let connection = http1::Builder::new()
         .timer(TokioTimer::new())
-        .header_read_timeout(if is_spare { SPARE_PATIENCE } else { app.config.read_timeout })
+        .header_read_timeout(patience(app, is_spare))
         .keep_alive(!is_spare)
         // Answers are small, so copying one costs less than a vectored write.
         .writev(false)

@@ -351,7 +351,5 @@ async fn the_same_checker_finds_stale_reads_in_commit_then_delete() {
     .await;
     let violations = run.history.violations();
     println!("{}", violations.join("\n"));
-    assert!(
-        violations.iter().all(|report| report.contains("a stale read"))
-    );
+    assert!(violations.iter().all(|report| report.contains("a stale read")));
 }
