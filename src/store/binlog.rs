@@ -212,7 +212,10 @@ impl Binlog {
                 return self.read_statement(&query.query(), &query.schema());
             }
             Ok(Some(EventData::ExecuteLoadQueryEvent(_))) => self.damage.everything = true,
-            Ok(Some(EventData::RotateEvent(rotate))) => self.file = rotate.name().into_owned(),
+            // The greeting is a made-up rotation, whose name can end in its own checksum.
+            Ok(Some(EventData::RotateEvent(rotate))) if event.header().log_pos() > 0 => {
+                self.file = rotate.name().into_owned()
+            }
             Ok(Some(EventData::TableMapEvent(map)))
                 if map.database_name().eq_ignore_ascii_case(&self.database) =>
             {

@@ -146,7 +146,10 @@ async fn a_rebuild_outlives_the_instance_that_ran_it() {
 
     let second = rig.instance(&[]).await;
     assert_eq!(second.finished_job("rebuild").await["done"], 3000);
-    assert_eq!(rig.redis::<Vec<String>>(&["KEYS", "*:cart:*"]).await.len(), 3000);
+    // Publishing only warms, so the batch that was committed just before the crash may be cold.
+    let cached = rig.redis::<Vec<String>>(&["KEYS", "*:cart:*"]).await;
+    assert!(cached.len() >= 3000 - 512, "{}", cached.len());
+    assert!(cached.contains(&rig.cart_key("bulk-2500").await));
 }
 
 #[tokio::test]

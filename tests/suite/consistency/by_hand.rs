@@ -124,6 +124,12 @@ async fn own_writes_and_other_databases_invalidate_nothing() {
 async fn a_handover_misses_nothing() {
     let (rig, mut shops) = followed_shop().await;
     let epoch = rig.epoch_id().await;
+    let first_position = rig.number("SELECT position FROM cache_follower").await;
+    eventually("the follower has saved a place of its own finding", async || {
+        rig.sql("UPDATE cart_items SET position = position + 1").await;
+        rig.number("SELECT position FROM cache_follower").await > first_position
+    })
+    .await;
     shops[0].kill();
     assert_shows(&rig, &shops[1..], "UPDATE cart_items SET quantity = 2", 2500).await;
     assert!(until_followed(&shops[1]).await.ends_with(&shops[1].port().to_string()));
