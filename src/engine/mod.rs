@@ -132,7 +132,14 @@ impl Engine {
     /// Migrates, and joins the epoch. Redis may be down, but it may not be set up wrongly.
     pub async fn start(self: &Arc<Self>) -> std::result::Result<(), StartError> {
         self.store.migrate().await?;
-        match self.probe().await {
+        let mut probe = self.probe().await;
+        // A first TLS handshake can miss its deadline, which would hide a certificate that is wrong.
+        for _ in 0..3 {
+            if matches!(probe, Err(cache::Error::Failed(_))) {
+                probe = self.probe().await;
+            }
+        }
+        match probe {
             Err(error @ cache::Error::Misconfigured(_)) => return Err(error.into()),
             Err(error) => tracing::warn!(%error, "starting without the cache"),
             Ok(_) => {}
