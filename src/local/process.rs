@@ -1,5 +1,6 @@
 //! A child process that does not outlive us.
 
+use std::collections::BTreeSet;
 use std::fs::File;
 use std::net::TcpListener;
 use std::os::unix::process::CommandExt;
@@ -8,6 +9,7 @@ use std::process::{Child, Command, ExitStatus, Stdio};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
+use parking_lot::Mutex;
 use rustix::process::{Pid, Signal};
 
 const START_PATIENCE: Duration = Duration::from_secs(120);
@@ -23,9 +25,11 @@ pub struct Process {
 
 /// A port that is free now. It is below the range that outgoing connections take theirs from.
 pub fn free_port() -> Result<u16> {
+    // A port also looks free while its server starts or restarts.
+    static GIVEN: Mutex<BTreeSet<u16>> = Mutex::new(BTreeSet::new());
     std::iter::repeat_with(|| rand::random_range(10_000..32_000))
         .take(100)
-        .find(|port| TcpListener::bind(("127.0.0.1", *port)).is_ok())
+        .find(|port| GIVEN.lock().insert(*port) && TcpListener::bind(("127.0.0.1", *port)).is_ok())
         .context("found no free port")
 }
 

@@ -133,9 +133,12 @@ impl Store {
              'wsrep_on', 'group_replication_single_primary_mode', 'innodb_rollback_on_timeout')",
             &[],
         );
-        // The top bits of UUID_SHORT() are the time at which the server started.
-        script.add("SELECT UUID_SHORT() >> 24, DATABASE(), ", &[]).and(IS_WRITABLE, &[]);
-        let [_, _, variables, mut facts] = sets(run(&mut raw, &script).await?);
+        // UUID_SHORT() has the second in which the server started. It is not used before that
+        // second is over, so that its next run cannot have the same.
+        script.add("SET @started = UUID_SHORT() >> 24 & 0xffffffff", &[]);
+        script.add("DO IF(@started = UNIX_TIMESTAMP(), SLEEP(1 - MICROSECOND(NOW(6)) / 1e6 + 0.01), 0)", &[]);
+        script.add("SELECT @started, DATABASE(), ", &[]).and(IS_WRITABLE, &[]);
+        let [_, _, variables, _, _, mut facts] = sets(run(&mut raw, &script).await?);
         let variables: HashMap<_, _> =
             variables.into_iter().map(|mut row| (row.text(), row.text())).collect();
         let variable = |name: &str| variables.get(name).map_or("", |value| value.as_str());

@@ -66,6 +66,18 @@ async fn the_cache_follows_a_mysql_that_comes_back_without_its_last_commits() {
 }
 
 #[tokio::test]
+async fn restarts_in_quick_succession_are_told_apart() {
+    let mut rig = Rig::start().await;
+    let mut ids = std::collections::BTreeSet::new();
+    for _ in 0..4 {
+        let store = cartd::store::Store::new(&rig.mysql.url(), None).unwrap();
+        ids.insert(store.session().await.unwrap().mysql_id().clone());
+        rig.mysql.restart().await.unwrap();
+    }
+    assert_eq!(ids.len(), 4, "{ids:?}");
+}
+
+#[tokio::test]
 async fn a_silent_mysql_runs_into_deadlines() {
     let (_rig, [shop, _]) = warm_shop().await;
     shop.mysql.go_silent();
