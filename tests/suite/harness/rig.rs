@@ -65,9 +65,18 @@ pub async fn redis_command<T: redis::FromRedisValue>(redis: &Redis, words: &[&st
         .set_response_timeout(Some(super::PATIENCE))
         .set_connection_timeout(None);
     let client = redis::Client::open(redis.url()).unwrap();
-    let mut connection =
-        client.get_multiplexed_async_connection_with_config(&config).await.unwrap();
-    redis::cmd(words[0]).arg(&words[1..]).query_async(&mut connection).await.unwrap()
+    let ask = async || {
+        let mut connection = client.get_multiplexed_async_connection_with_config(&config).await?;
+        redis::cmd(words[0]).arg(&words[1..]).query_async(&mut connection).await
+    };
+    // Each sentinel closes a server's connections when it changes that server's role.
+    for _ in 0..3 {
+        match ask().await {
+            Err(error) if error.is_io_error() => {}
+            reply => return reply.unwrap(),
+        }
+    }
+    ask().await.unwrap()
 }
 
 impl Rig {
