@@ -28,13 +28,6 @@ CREATE TABLE IF NOT EXISTS cache_jobs (
     carts        MEDIUMTEXT     NULL
 ) ENGINE = InnoDB DEFAULT CHARSET = utf8mb4;
 
--- Each of cartd's transactions writes here first, which tells the binlog follower to pass it over.
-CREATE TABLE IF NOT EXISTS cache_writers (
-    connection_id BIGINT UNSIGNED NOT NULL PRIMARY KEY,
-    batches       BIGINT          NOT NULL,
-    wrote_at      DATETIME        NOT NULL
-) ENGINE = InnoDB;
-
 -- The cache reflects all SQL that was typed by hand before this place in the binlog.
 CREATE TABLE IF NOT EXISTS cache_follower (
     slot     TINYINT        NOT NULL PRIMARY KEY,

@@ -58,7 +58,6 @@ impl Engine {
             let cursors = session.event_cursors().await?;
             let deletable = if has_webhook { cursors.delivered } else { cursors.numbered };
             while session.delete_events(now.minus(keep_events), deletable).await? {}
-            session.forget_old_writers().await?;
             drop(session);
 
             // However large the tables are, searching them takes a fiftieth of one connection.

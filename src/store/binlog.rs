@@ -1,8 +1,10 @@
 //! Reads the binlog, and reports what was changed by anyone but cartd.
 
+use std::ops::RangeInclusive;
+
 use futures_util::StreamExt;
 use mysql_async::binlog::EventType;
-use mysql_async::binlog::events::{Event, EventData, RowsEventData};
+use mysql_async::binlog::events::{Event, EventData, RowsEventData, TableMapEvent};
 use mysql_async::binlog::value::BinlogValue;
 use mysql_async::{BinlogStream, BinlogStreamRequest, Value};
 
@@ -15,6 +17,11 @@ use crate::shop::values::Token;
 
 /// Past this many records in one transaction, it is quicker to start the cache afresh.
 const MAX_KEYS: usize = 2000;
+/// Tells cartd's own transactions from others. Once rows have been written, a savepoint goes into
+/// the binlog, at a fraction of the cost of a row.
+pub(super) const OWN_MARK: &str = "SAVEPOINT `cartd_own_write`";
+/// Rows are kept unread up to this size, in case their transaction turns out to be our own.
+const MAX_UNREAD_BYTES: u32 = 1 << 20;
 /// The role of the instance that follows the binlog.
 pub const FOLLOWER: &str = "follower";
 const GRANT: &str = "GRANT REPLICATION SLAVE, REPLICATION CLIENT ON *.* to cartd's MySQL user";
@@ -42,6 +49,25 @@ impl Damage {
         self.everything |= more.everything || self.keys.len() >= MAX_KEYS;
         if !self.everything {
             self.keys.extend(more.keys);
+        }
+    }
+
+    fn add_rows(&mut self, kind: Kind, rows: &RowsEventData<'_>, map: &TableMapEvent<'_>) {
+        // The revision may have been set back, and copies that are ahead of it would never catch up.
+        self.everything |= kind == Kind::Catalog;
+        // With binlog_row_image=MINIMAL the row after an update has only the columns that changed.
+        let after_has_id = rows.columns_after_image().is_some_and(|columns| columns[0]);
+        for row in rows.rows(map) {
+            self.everything |= row.is_err() || self.keys.len() >= MAX_KEYS;
+            let Some((before, after)) = row.ok().filter(|_| !self.everything) else { return };
+            for image in before.iter().chain(after.iter().filter(|_| after_has_id)) {
+                match image.as_ref(0) {
+                    Some(BinlogValue::Value(Value::Bytes(id))) => {
+                        self.keys.insert(Key { kind, id: Token::from_utf8_lossy(id) });
+                    }
+                    _ => self.everything = true,
+                }
+            }
         }
     }
 }
@@ -134,10 +160,17 @@ pub struct Binlog {
     file: String,
     /// The end of the last whole transaction.
     pub position: Position,
-    /// The transaction that is being read.
-    in_transaction: bool,
+    transaction: Transaction,
+}
+
+/// The transaction that is being read.
+#[derive(Default)]
+struct Transaction {
+    has_begun: bool,
     is_own: bool,
-    awaits_rows: bool,
+    names_our_tables: bool,
+    unread: Vec<(Kind, RowsEventData<'static>)>,
+    unread_bytes: u32,
     damage: Damage,
 }
 
@@ -166,10 +199,7 @@ impl Store {
             database: self.database().to_owned(),
             file: from.file.clone(),
             position: from,
-            in_transaction: false,
-            is_own: false,
-            awaits_rows: false,
-            damage: Damage::default(),
+            transaction: Transaction::default(),
         })
     }
 }
@@ -192,18 +222,19 @@ impl Binlog {
             self.position.file.clone_from(&self.file);
             self.position.offset = event.header().log_pos().into();
         }
-        // Rows in a form that we cannot read, such as MariaDB's compressed events.
-        self.damage.everything |= self.awaits_rows;
-        (self.in_transaction, self.is_own, self.awaits_rows) = (false, false, false);
-        Ok(std::mem::take(&mut self.damage))
+        self.read_rows();
+        Ok(std::mem::take(&mut self.transaction).damage)
     }
 
     /// Says whether the event ends a transaction.
     fn read(&mut self, event: &Event) -> bool {
         use EventType::{QUERY_EVENT, XID_EVENT};
         const MARIADB_COMPRESSED_QUERY: u8 = 165;
+        const MARIADB_COMPRESSED_ROWS: RangeInclusive<u8> = 166..=171;
         // Nearly all of a busy binlog is cartd's own rows, which are not even parsed.
-        if self.is_own && !matches!(event.header().event_type(), Ok(XID_EVENT | QUERY_EVENT)) {
+        if self.transaction.is_own
+            && !matches!(event.header().event_type(), Ok(XID_EVENT | QUERY_EVENT))
+        {
             return false;
         }
         match event.read_data() {
@@ -211,65 +242,77 @@ impl Binlog {
             Ok(Some(EventData::QueryEvent(query))) => {
                 return self.read_statement(&query.query(), &query.schema());
             }
-            Ok(Some(EventData::ExecuteLoadQueryEvent(_))) => self.damage.everything = true,
+            Ok(Some(EventData::ExecuteLoadQueryEvent(_))) => {
+                self.transaction.damage.everything = true
+            }
             // The greeting is a made-up rotation, whose name can end in its own checksum.
             Ok(Some(EventData::RotateEvent(rotate))) if event.header().log_pos() > 0 => {
                 self.file = rotate.name().into_owned()
             }
-            Ok(Some(EventData::TableMapEvent(map)))
-                if map.database_name().eq_ignore_ascii_case(&self.database) =>
-            {
-                self.is_own |= map.table_name() == "cache_writers";
-                self.awaits_rows |= kind_in_table(&map.table_name()).is_some();
+            Ok(Some(EventData::TableMapEvent(map))) => {
+                self.transaction.names_our_tables |= self.kind_in(&map).is_some()
             }
-            Ok(Some(EventData::RowsEvent(rows))) => self.read_rows(&rows),
+            Ok(Some(EventData::RowsEvent(rows))) => {
+                self.keep_rows(rows, event.header().event_size())
+            }
             _ if event.header().event_type_raw() == MARIADB_COMPRESSED_QUERY => {
-                self.damage.everything = true;
-                return !self.in_transaction;
+                self.transaction.damage.everything = true;
+                return !self.transaction.has_begun;
+            }
+            // It may be rows, in a form that we cannot read.
+            data if data.is_err()
+                || MARIADB_COMPRESSED_ROWS.contains(&event.header().event_type_raw()) =>
+            {
+                self.transaction.damage.everything |= self.transaction.names_our_tables
             }
             _ => {}
         }
         false
     }
 
+    fn kind_in(&self, map: &TableMapEvent<'_>) -> Option<Kind> {
+        let ours = map.database_name().eq_ignore_ascii_case(&self.database);
+        kind_in_table(&map.table_name()).filter(|_| ours)
+    }
+
     /// A statement does not say which rows it changed, so naming one of our tables is enough.
     fn read_statement(&mut self, statement: &str, default_database: &str) -> bool {
         match statement {
-            "BEGIN" => self.in_transaction = true,
+            "BEGIN" => self.transaction.has_begun = true,
             "COMMIT" | "ROLLBACK" => return true,
+            OWN_MARK => {
+                self.transaction =
+                    Transaction { has_begun: true, is_own: true, ..Default::default() }
+            }
             _ => {
                 let words =
                     || statement.split(|letter: char| !letter.is_alphanumeric() && letter != '_');
                 let in_our_database = default_database.eq_ignore_ascii_case(&self.database)
                     || statement.to_lowercase().contains(&self.database.to_lowercase());
-                self.damage.everything |=
+                self.transaction.damage.everything |=
                     in_our_database && words().any(|word| kind_in_table(word).is_some());
             }
         }
-        !self.in_transaction
+        !self.transaction.has_begun
     }
 
-    fn read_rows(&mut self, rows: &RowsEventData<'_>) {
-        let Some(map) = self.stream.get_tme(rows.table_id()) else { return };
-        let ours = map.database_name().eq_ignore_ascii_case(&self.database);
-        let Some(kind) = kind_in_table(&map.table_name()).filter(|_| ours) else { return };
-        self.awaits_rows = false;
-        // The revision may have been set back, and copies that are ahead of it would never catch up.
-        self.damage.everything |= kind == Kind::Catalog;
-        // With binlog_row_image=MINIMAL the row after an update has only the columns that changed.
-        let after_has_id = rows.columns_after_image().is_some_and(|columns| columns[0]);
-        for row in rows.rows(map) {
-            self.damage.everything |= row.is_err() || self.damage.keys.len() >= MAX_KEYS;
-            let Some((before, after)) = row.ok().filter(|_| !self.damage.everything) else {
-                return;
-            };
-            for image in before.iter().chain(after.iter().filter(|_| after_has_id)) {
-                match image.as_ref(0) {
-                    Some(BinlogValue::Value(Value::Bytes(id))) => {
-                        self.damage.keys.insert(Key { kind, id: Token::from_utf8_lossy(id) });
-                    }
-                    _ => self.damage.everything = true,
-                }
+    fn keep_rows(&mut self, rows: RowsEventData<'_>, bytes: u32) {
+        let map = self.stream.get_tme(rows.table_id());
+        let Some(kind) = map.and_then(|map| self.kind_in(map)) else { return };
+        self.transaction.unread.push((kind, rows.into_owned()));
+        self.transaction.unread_bytes += bytes;
+        if self.transaction.unread_bytes > MAX_UNREAD_BYTES {
+            self.read_rows();
+        }
+    }
+
+    fn read_rows(&mut self) {
+        let Transaction { unread, unread_bytes, damage, .. } = &mut self.transaction;
+        *unread_bytes = 0;
+        for (kind, rows) in unread.drain(..) {
+            match self.stream.get_tme(rows.table_id()) {
+                Some(map) => damage.add_rows(kind, &rows, map),
+                None => damage.everything = true,
             }
         }
     }

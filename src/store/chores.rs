@@ -71,20 +71,6 @@ impl Session {
         self.stretch(sql(select, &[&cutoff, &after, &STRETCH_ROWS])).await
     }
 
-    pub async fn forget_old_writers(&mut self) -> Result<()> {
-        let select = sql(
-            "SELECT connection_id FROM cache_writers WHERE wrote_at < NOW() - INTERVAL 1 MINUTE LIMIT 5000",
-            &[],
-        );
-        let ids: Vec<i64> =
-            self.rows(select).await?.into_iter().map(|mut row| row.number()).collect();
-        self.execute(sql(
-            "DELETE w FROM cache_writers w FORCE INDEX (PRIMARY) WHERE connection_id IN (?)",
-            &[&ids.as_slice()],
-        ))
-        .await
-    }
-
     pub async fn cart_ids(&mut self, after: &str, limit: usize) -> Result<Vec<CartId>> {
         let select =
             sql("SELECT id FROM carts WHERE id > ? ORDER BY id LIMIT ?", &[&after, &limit]);

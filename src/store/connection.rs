@@ -21,7 +21,7 @@ const MAX_CONNECTIONS: usize = 32;
 const SETTINGS: &str = "SET NAMES utf8mb4, autocommit = 1, time_zone = '+00:00', \
     sql_mode = 'STRICT_ALL_TABLES,NO_ENGINE_SUBSTITUTION', innodb_lock_wait_timeout = 1, \
     lock_wait_timeout = 2, wait_timeout = 4, net_write_timeout = 4, sql_select_limit = DEFAULT, \
-    sql_safe_updates = 0 /*M! , in_predicate_conversion_threshold = 0 */";
+    sql_safe_updates = 0, sql_quote_show_create = 1 /*M! , in_predicate_conversion_threshold = 0 */";
 /// Well inside `wait_timeout`, so that we never pick a connection that MySQL has closed.
 const MAX_IDLE: Duration = Duration::from_secs(2);
 
@@ -136,7 +136,10 @@ impl Store {
         // UUID_SHORT() has the second in which the server started. It is not used before that
         // second is over, so that its next run cannot have the same.
         script.add("SET @started = UUID_SHORT() >> 24 & 0xffffffff", &[]);
-        script.add("DO IF(@started = UNIX_TIMESTAMP(), SLEEP(1 - MICROSECOND(NOW(6)) / 1e6 + 0.01), 0)", &[]);
+        script.add(
+            "DO IF(@started = UNIX_TIMESTAMP(), SLEEP(1 - MICROSECOND(NOW(6)) / 1e6 + 0.01), 0)",
+            &[],
+        );
         script.add("SELECT @started, DATABASE(), ", &[]).and(IS_WRITABLE, &[]);
         let [_, _, variables, _, _, mut facts] = sets(run(&mut raw, &script).await?);
         let variables: HashMap<_, _> =

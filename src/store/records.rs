@@ -2,10 +2,11 @@
 
 use foldhash::HashSet;
 
+use super::binlog::OWN_MARK;
 use super::connection::sets;
 use super::epoch::{Standing, add_standing};
 use super::fields::Fields;
-use super::sql::{Script, sql};
+use super::sql::{KEYS_PER_STATEMENT, Script, sql};
 use super::tables::table;
 use super::{Error, Result, Session, events, tables};
 use crate::shop::ledger::{Ledger, Slot};
@@ -28,8 +29,10 @@ pub struct Loaded {
     pub standing: Standing,
 }
 
+/// The keys of each statement.
 fn by_kind(keys: &[Key]) -> impl Iterator<Item = (Kind, &[Key])> {
-    keys.chunk_by(|a, b| a.kind == b.kind).map(|keys| (keys[0].kind, keys))
+    let kinds = keys.chunk_by(|a, b| a.kind == b.kind);
+    kinds.flat_map(|keys| keys.chunks(KEYS_PER_STATEMENT)).map(|keys| (keys[0].kind, keys))
 }
 
 fn ids(keys: &[Key]) -> Vec<&Token> {
@@ -146,12 +149,12 @@ impl Session {
     ) -> Result<Option<Standing>> {
         let changes: Vec<_> =
             changes.iter().copied().filter(|(_, slot)| slot.is_changed()).collect();
-        if changes.is_empty() && ledger.events.is_empty() && ledger.movements.is_empty() {
-            return Ok(None);
-        }
-        let mut script = own_write();
+        let mut script = Script::default();
         for changes in changes.chunk_by(|a, b| a.0.kind == b.0.kind) {
             (table(changes[0].0.kind).write)(&mut script, changes);
+        }
+        if !script.is_empty() {
+            script.add(OWN_MARK, &[]);
         }
         tables::add_movements(&mut script, &ledger.movements);
         events::add_events(&mut script, &ledger.events, ledger.now);
@@ -188,13 +191,4 @@ impl Session {
             .collect();
         Ok((changed.len() <= limit).then_some(changed))
     }
-}
-
-/// Marks the transaction as cartd's own in the binlog.
-fn own_write() -> Script {
-    sql(
-        "INSERT INTO cache_writers VALUES (CONNECTION_ID(), 1, NOW()) \
-         ON DUPLICATE KEY UPDATE batches = batches + 1, wrote_at = NOW()",
-        &[],
-    )
 }

@@ -9,6 +9,8 @@ use crate::shop::values::{self, Attributes, Time};
 
 /// Statements are cut at this size, well below any server's `max_allowed_packet`.
 const PACKET_BYTES: usize = 1 << 20;
+/// Past some 17,000 keys in one `IN`, MySQL gives up on the index and scans the table.
+pub const KEYS_PER_STATEMENT: usize = 4096;
 
 pub trait Literal: Sync {
     fn write(&self, sql: &mut String);
@@ -210,7 +212,9 @@ impl Rows<'_> {
     }
 
     pub fn push(&mut self, row: Row<'_>) {
-        if self.literals.len() > PACKET_BYTES {
+        let has_most_keys =
+            self.verb == Verb::Delete && self.ends.len() > KEYS_PER_STATEMENT * row.len();
+        if has_most_keys || self.literals.len() > PACKET_BYTES {
             self.finish();
         }
         self.width = row.len();
@@ -237,23 +241,19 @@ impl Rows<'_> {
 
         let text = &mut script.add("", &[]).text;
         text.reserve(literals.len() + 2 * ends.len() + 1024);
-        if *verb == Verb::Delete {
-            // Without the hint a small table is scanned, and the scan waits for rows that we do not want.
-            text.extend(["DELETE t FROM ", table, " t FORCE INDEX (PRIMARY) WHERE "]);
-            join(text, " OR ", 0..rows, |text, row| {
-                join(text, " AND ", &sent, |text, (column, name)| {
-                    text.extend([name, "=", value(row, *column)])
-                });
-            });
-        } else {
-            text.extend(["INSERT INTO ", table, " ("]);
-            join(text, ",", &sent, |text, (_, name)| text.push_str(name));
-            text.push_str(") VALUES (");
-            join(text, "),(", 0..rows, |text, row| {
-                join(text, ",", &sent, |text, (column, _)| text.push_str(value(row, *column)));
-            });
-            text.push(')');
-        }
+        // Without the hint a small table is scanned, and the scan waits for rows that we do not want.
+        // Keys that are joined by OR instead take time by their square.
+        let [before_table, before_names, before_rows, end] = match verb {
+            Verb::Delete => ["DELETE t FROM ", " t FORCE INDEX (PRIMARY) WHERE (", ") IN ((", "))"],
+            Verb::Insert | Verb::Upsert => ["INSERT INTO ", " (", ") VALUES (", ")"],
+        };
+        text.extend([before_table, table, before_names]);
+        join(text, ",", &sent, |text, (_, name)| text.push_str(name));
+        text.push_str(before_rows);
+        join(text, "),(", 0..rows, |text, row| {
+            join(text, ",", &sent, |text, (column, _)| text.push_str(value(row, *column)));
+        });
+        text.push_str(end);
         if *verb == Verb::Upsert {
             text.push_str(" ON DUPLICATE KEY UPDATE ");
             join(text, ",", *columns, |text, name| text.extend([name, "=VALUES(", name, ")"]));

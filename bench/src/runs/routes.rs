@@ -277,13 +277,34 @@ async fn cart_writes(timer: &Timer<'_>) -> Result<()> {
         })
         .await?;
     timer
-        .once_each("Clear", some_carts / 2, |cart, request| {
+        .once_each("Clear five lines", some_carts / 2, |cart, request| {
             request.set("DELETE", &at(cart + 10_000, "/items"), "")
         })
         .await?;
     timer
         .once_each("Erase", some_carts / 2, |cart, request| {
             request.set("DELETE", &at(cart + 40_000, ""), "")
+        })
+        .await?;
+    // The first hundred are left for the checkouts.
+    let full = SIZES[2];
+    timer
+        .once_each("Merge 500 lines", 100, |cart, request| {
+            let from = format!(r#"{{"from":"{}-{}"}}"#, full.name, cart + 200);
+            request.set("POST", &(full.path(cart + 100) + "-new/merge"), &from)
+        })
+        .await?;
+    timer
+        .once_each("Patch, 500 adds", 100, |cart, request| {
+            let add =
+                |line| json!({"action": "add", "sku": full.sku(cart + 100, line), "quantity": 1});
+            let actions = json!({"actions": (0..full.lines).map(add).collect::<Vec<_>>()});
+            request.set("PATCH", &full.path(cart + 100), &actions.to_string())
+        })
+        .await?;
+    timer
+        .once_each("Clear 500 lines", 100, |cart, request| {
+            request.set("DELETE", &(full.path(cart + 300) + "/items"), "")
         })
         .await?;
     timer.time("Start a guest cart", |request| request.set("POST", "/v1/guest-carts", "")).await
@@ -335,6 +356,8 @@ async fn orders(timer: &Timer<'_>) -> Result<()> {
         ("Order: confirm", "POST", "/confirm", &bought),
         ("Order: cancel", "POST", "/cancel", &bought),
         ("Order: confirm, 5-line carts", "POST", "/confirm", &from_carts[0]),
+        ("Order: confirm, 500-line carts", "POST", "/confirm", &from_carts[3]),
+        ("Order: cancel, 500-line carts", "POST", "/cancel", &from_carts[3]),
     ] {
         timer
             .once_each(name, ids.len(), |order, request| {
@@ -371,7 +394,8 @@ async fn admin(timer: &Timer<'_>) -> Result<()> {
     for (name, path) in [
         ("List 50 products, 4 connections", "/admin/products"),
         ("List 50 orders, 4 connections", "/admin/orders"),
-        ("List 50 carts, 4 connections", "/admin/carts?sku=sku-7"),
+        ("List 50 carts, 4 connections", "/admin/carts"),
+        ("Search 5,000 carts for a SKU, 4 connections", "/admin/carts?sku=none"),
         ("Read 100 events, 4 connections", "/admin/events?after=1000"),
     ] {
         timer.time_with(name, &few, |request| request.set("GET", path, "")).await?;

@@ -121,6 +121,27 @@ async fn own_writes_and_other_databases_invalidate_nothing() {
 }
 
 #[tokio::test]
+async fn savepoints_and_long_transactions_hide_no_edit() {
+    let (rig, shops) = followed_shop().await;
+    shops[0].add("wide", "mug", 1).await.ok();
+    let saved = "BEGIN; UPDATE cart_items SET quantity = 2; SAVEPOINT cartd; COMMIT";
+    assert_shows(&rig, &shops, saved, 2500).await;
+    let widen = "UPDATE carts SET attributes = REPEAT('x', 2000000) WHERE id = 'wide'";
+    let long = format!("BEGIN; UPDATE cart_items SET quantity = 3; {widen}; COMMIT");
+    assert_shows(&rig, &shops, &long, 3750).await;
+}
+
+#[tokio::test]
+async fn a_compressed_binlog_hides_no_edit() {
+    let (rig, shops) = followed_shop().await;
+    rig.sql("/*M! SET GLOBAL log_bin_compress = ON */ /*!80020 SET GLOBAL binlog_transaction_compression = ON */").await;
+    // MariaDB compresses only long events: here the first edit's, and not the second's.
+    let edits = "BEGIN; UPDATE cart_items SET quantity = 2, attributes = REPEAT(' ', 1000); \
+        INSERT INTO stock (sku, on_hand) VALUES ('tee', 1); COMMIT";
+    assert_shows(&rig, &shops, edits, 2500).await;
+}
+
+#[tokio::test]
 async fn a_handover_misses_nothing() {
     let (rig, mut shops) = followed_shop().await;
     let epoch = rig.epoch_id().await;
