@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 
 use foldhash::HashMap;
 use parking_lot::Mutex;
-use tokio::sync::{OwnedSemaphorePermit, Semaphore, oneshot};
+use tokio::sync::{Notify, OwnedSemaphorePermit, Semaphore, oneshot};
 
 use super::{Engine, Error, Result};
 use crate::retry::Backoff;
@@ -19,6 +19,11 @@ use crate::shop::record::Key;
 
 const MAX_WAITING: usize = 4096;
 const MAX_BATCH: usize = 512;
+/// Beside a running batch, a lane waits until it can take one as large, or one of this size.
+/// Smaller ones cost MySQL more than they gain by starting early.
+const THRIFTY_BATCH: usize = 64;
+/// It waits no longer than this, because the running batch may have stalled.
+const LANE_PATIENCE: Duration = Duration::from_millis(20);
 /// Transactions that may wait for a lock. They run beside the lanes, so that they delay nobody.
 const MAX_WAITERS: usize = 8;
 /// Longer than MySQL takes to free the locks of an instance that has stopped.
@@ -72,6 +77,10 @@ struct State {
     ready: VecDeque<Write>,
     holds: HashMap<Key, Hold>,
     free_lanes: usize,
+    /// Wakes the lane that has been started and has yet to take its batch.
+    next_lane: Option<Arc<Notify>>,
+    /// The callers' writes in the batches that lanes are running.
+    in_lanes: usize,
     waiters: usize,
     last_holder: u64,
 }
@@ -95,6 +104,8 @@ pub struct Turn {
     id: u64,
     role: Role,
     pub keys: Vec<Key>,
+    /// What it has added to `State::in_lanes`.
+    callers: usize,
 }
 
 impl Queue {
@@ -110,7 +121,7 @@ impl Queue {
 impl State {
     fn turn(&mut self, engine: &Arc<Engine>, role: Role) -> Turn {
         self.last_holder += 1;
-        Turn { engine: engine.clone(), id: self.last_holder, role, keys: Vec::new() }
+        Turn { engine: engine.clone(), id: self.last_holder, role, keys: Vec::new(), callers: 0 }
     }
 
     fn blocker(&self, write: &Write, holder: u64) -> Option<(Key, Role)> {
@@ -161,17 +172,24 @@ impl State {
     }
 
     /// Starts a lane if there is work and room. It takes its batch only once it runs, so the batch
-    /// is whatever has arrived by then, and no timer is needed.
+    /// is whatever has arrived by then.
     fn dispatch(&mut self, engine: &Arc<Engine>) {
         let is_stuck =
             |write: &Write| self.blocker(write, 0).is_some_and(|(_, role)| must_wait(write, role));
-        if self.free_lanes > 0 && self.ready.front().is_some_and(|write| !is_stuck(write)) {
+        let has_room = self.free_lanes > 0 && self.next_lane.is_none();
+        if has_room && self.ready.front().is_some_and(|write| !is_stuck(write)) {
             self.free_lanes -= 1;
-            let engine = engine.clone();
+            let (engine, go) = (engine.clone(), self.next_lane.insert(Arc::default()).clone());
             tokio::spawn(async move {
+                let _ = tokio::time::timeout(LANE_PATIENCE, go.notified()).await;
                 let turn = engine.writes.state.lock().turn(&engine, Role::Lane);
                 engine.run_lane(turn).await;
             });
+        }
+        if let Some(go) = &self.next_lane
+            && self.ready.len() >= self.in_lanes.min(THRIFTY_BATCH)
+        {
+            go.notify_one();
         }
     }
 }
@@ -212,6 +230,11 @@ impl Turn {
                 write.locks().for_each(|key| _ = state.hold(self, key));
                 batch.push(write);
             }
+        }
+        if self.role == Role::Lane {
+            self.callers = batch.iter().filter(|write| write.place.is_some()).count();
+            state.in_lanes += self.callers;
+            state.next_lane = None;
         }
         state.dispatch(&engine);
         drop(state);
@@ -280,6 +303,7 @@ impl Drop for Turn {
         let engine = self.engine.clone();
         let mut state = engine.writes.state.lock();
         state.release(self);
+        state.in_lanes -= self.callers;
         match self.role {
             Role::Lane => state.free_lanes += 1,
             Role::Waiter => state.waiters -= 1,

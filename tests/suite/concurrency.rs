@@ -170,6 +170,21 @@ async fn a_command_that_is_refused_or_breaks_a_statement_fails_alone() {
 }
 
 #[tokio::test]
+async fn a_batch_that_stalls_holds_up_no_lone_write() {
+    let (_rig, [shop]) = Rig::with_shop().await;
+    let mut stall = shop.mysql.trap(Side::Request, "'stalled-0'");
+    let adds = (0..10).map(|n| shop.add(&format!("stalled-{n}"), "mug", 1)).collect();
+    let stalled = in_one_batch(&shop, adds).await;
+    stall.sprung().await;
+    shop.add("lone", "mug", 1).await.ok();
+    assert!(stalled.iter().all(|add| !add.is_finished()));
+    stall.release().await;
+    for reply in join_all(stalled).await {
+        reply.unwrap().unwrap().ok();
+    }
+}
+
+#[tokio::test]
 async fn a_deadlock_is_retried_and_counts_once() {
     let (rig, [shop]) = Rig::with_shop().await;
     shop.add("c", "mug", 1).await.ok();
@@ -247,4 +262,26 @@ async fn shops_that_share_a_redis_do_not_touch_each_other() {
     second.run_job("rebuild", json!({})).await;
     let reply = first.cart("c").await;
     assert_eq!((reply.units(), reply.is_hit()), (1, true));
+}
+
+#[tokio::test]
+async fn one_batch_removes_the_lines_of_many_full_carts() {
+    let (rig, [shop]) = Rig::with_shop().await;
+    let carts: Vec<_> = (0..30).map(|cart| format!("full-{cart}")).collect();
+    for cart in &carts {
+        let lines: Vec<_> = (0..500).map(|line| format!("('{cart}', 'sku-{line}', 1)")).collect();
+        rig.sql(&format!(
+            "SET sql_log_bin = 0; INSERT INTO carts (id, currency) VALUES ('{cart}', 'USD');
+             INSERT INTO cart_items (cart_id, sku, quantity) VALUES {}",
+            lines.join(",")
+        ))
+        .await;
+    }
+    let actions = json!([{"action": "clear"}, {"action": "add", "sku": "mug", "quantity": 1}]);
+    let patches = carts.iter().map(|cart| shop.patch(cart, actions.clone())).collect();
+    for reply in join_all(in_one_batch(&shop, patches).await).await {
+        reply.unwrap().unwrap().ok();
+    }
+    assert_eq!(rig.number("SELECT COUNT(*) FROM cart_items WHERE cart_id LIKE 'full%'").await, 30);
+    assert_eq!(shop.metric("write_retries").await, 0.0, "no statement ran into its deadline");
 }
