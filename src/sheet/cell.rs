@@ -59,7 +59,12 @@ impl<'a> Cell<'a> {
     }
 
     pub fn on_sale(self) -> Reading<bool> {
-        self.flag("active|unlisted|published", "draft|archived|inactive|discontinued|private|-1|2")
+        self.flag("active|unlisted|published", "draft|archived|inactive|discontinued|private")
+    }
+
+    /// WooCommerce also has numbers for a product that is not public.
+    pub fn published(self) -> Reading<bool> {
+        if self.is("-1|2") { Ok(false) } else { self.on_sale() }
     }
 
     pub fn backorder(self) -> Reading<bool> {

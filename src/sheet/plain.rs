@@ -24,7 +24,7 @@ pub fn read(table: &Table) -> Result<Sheet, Unreadable> {
         let status = row.filled(Field::Status).and_then(|cell| cell.on_sale().ok());
         Ok(Listing {
             name: row.title().map(Cell::name).transpose()?,
-            on_sale: status.or(row.read(Field::Published, Cell::on_sale)?),
+            on_sale: status.or(row.read(Field::Published, Cell::published)?),
             ..listing(row, sku)?
         })
     }))
@@ -85,7 +85,7 @@ fn prices(row: &Row) -> Reading<BTreeMap<Currency, Amount>> {
     {
         let (currency, amount) = cell.price(stated.as_ref())?;
         // Sheets often hold 0 for "no sale", and a wrong guess would give the product away.
-        if amount.get() == 0 && prices.get(&currency).is_some_and(|regular| regular.get() > 0) {
+        if amount.get() == 0 && prices.get(&currency).is_none_or(|regular| regular.get() > 0) {
             return Err(cell.refuse("could mean free or no sale: clear it, or make the price 0"));
         }
         prices.insert(currency, amount);

@@ -86,7 +86,10 @@ impl<'a> Records<'a> {
         let mut has_stray_quote = false;
         loop {
             let (written, is_last) = self.read_cell(&mut text);
-            has_stray_quote |= !is_well_quoted(written.trim_end());
+            // Rows that have lost their outer quotes pair up, and would each be read to the file's end.
+            let runs_on = self.width.is_some_and(|width| cell_ends.len() >= width)
+                && written.trim_end().contains(LINE_ENDS);
+            has_stray_quote |= runs_on || !is_well_quoted(written.trim_end());
             if cell_ends.len() < MAX_CELLS {
                 cell_ends.push(text.len());
             }

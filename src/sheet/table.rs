@@ -118,9 +118,14 @@ impl Row<'_> {
                         whole cell in quotes and double the quotes inside"
                 .into());
         }
-        // People leave off one blank last cell; a download that broke may end within a price.
-        if !self.record.has_line_end && width + 1 < expected {
-            return Err("the file ends in the middle of this row: export or copy it again".into());
+        // People leave off one blank last cell; a download that broke may end within a number.
+        let ends_in_digit = |cell: &str| cell.ends_with(|last: char| last.is_ascii_digit());
+        let may_be_cut =
+            || width + 1 < expected || self.record.cells().last().is_some_and(ends_in_digit);
+        if !self.record.has_line_end && width < expected && may_be_cut() {
+            return Err("the file ends in the middle of this row: export or copy it again, or \
+                        give the row all its cells"
+                .into());
         }
         let overflows = width > expected
             && (self.record.cells().skip(expected).any(|cell| !cell.is_empty())

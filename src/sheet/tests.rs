@@ -171,6 +171,21 @@ fn a_stray_quote_costs_only_its_own_row() {
 #[test]
 fn a_file_that_is_cut_short_does_not_lower_its_last_price() {
     check("sku,price,name,note\na,12,Jug,\nb,1", &["a|Jug|USD 1200"], &[(3, "ends in the middle")]);
+    check("sku,name,price,stock\nmug,Mug,1", &[], &[(2, "ends in the middle")]);
+    check("sku,price,name,note\nmug,12,Mug", &["mug|Mug|USD 1200"], &[]);
+}
+
+#[test]
+fn rows_that_lost_their_outer_quotes_are_each_a_problem() {
+    let rows = 50_000;
+    let file = format!("sku,name,price\n{}", "a\",\"Jug\",\"1\n".repeat(rows));
+    let sheet = read_in("USD", file).unwrap();
+    assert_eq!((sheet.listings.len(), sheet.problems.len()), (0, rows));
+}
+
+#[test]
+fn a_status_that_says_nothing_about_selling_is_ignored() {
+    check("sku,price,status\na,1,2\nb,1,draft\n", &["a|USD 100", "b|USD 100|draft"], &[]);
 }
 
 #[test]
@@ -286,6 +301,7 @@ fn a_sale_price_wins_only_within_its_dates() {
         &["a|USD 100", "b|USD 200", "c|USD 200"],
         &[(5, "not a clear date"), (6, "free or no sale")],
     );
+    check("sku,sale price\na,0\n", &[], &[(2, "free or no sale")]);
 }
 
 #[derive(Debug)]

@@ -32,7 +32,7 @@ pub fn read(table: &Table) -> Sheet {
     let mut parents = HashMap::default();
     for row in table.rows().filter(|row| is(row, &["variable"])) {
         let parent = Parent {
-            is_draft: row.read(Field::Published, Cell::on_sale) == Ok(Some(false)),
+            is_draft: row.read(Field::Published, Cell::published) == Ok(Some(false)),
             holds_stock: row.filled(Field::Stock).is_some(),
         };
         let references = [sku(&row).ok(), id(&row).ok()].into_iter().flatten();
@@ -59,7 +59,7 @@ fn listing(row: &Row, sku: Sku, parent: Parent) -> Reading<Listing> {
         // WordPress stores an ampersand in a title as HTML.
         Cell { text: &cell.text.replace("&amp;", "&"), ..cell }.name()
     })?;
-    let published = row.read(Field::Published, Cell::on_sale)?;
+    let published = row.read(Field::Published, Cell::published)?;
     let on_sale = if parent.is_draft { Some(false) } else { published };
     Ok(Listing { name, on_sale, ..plain::listing(row, sku)? })
 }
