@@ -22,7 +22,8 @@ pub struct Webhook {
 impl Webhook {
     pub fn new(url: reqwest::Url, secrets: &[&str]) -> std::result::Result<Self, String> {
         let signers = secrets.iter().map(|secret| {
-            standardwebhooks::Webhook::new(secret).ok().filter(|_| secret.len() >= 32)
+            let base64 = secret.trim_start_matches("whsec_").trim_end_matches('=');
+            standardwebhooks::Webhook::new(secret).ok().filter(|_| base64.len() * 3 / 4 >= 24)
         });
         let signers = signers.collect::<Option<Vec<_>>>().filter(|signers| !signers.is_empty());
         let signers = signers.ok_or(

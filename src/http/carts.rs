@@ -163,12 +163,14 @@ async fn apply_discount(
     // A shopper can get new carts, so their network is counted too. The backend's is everyone's.
     let network = Some(network).filter(|_| cart.caller != Caller::Backend);
     let guessers: Vec<_> = network.into_iter().chain([cart.id.to_string()]).collect();
-    for guesser in &guessers {
-        app.wrong_code_limit.spend(guesser, "wrong discount codes")?;
+    let refund = |spent: &[String]| spent.iter().for_each(|name| app.wrong_code_limit.refund(name));
+    for (place, guesser) in guessers.iter().enumerate() {
+        let spent = app.wrong_code_limit.spend(guesser, "wrong discount codes");
+        spent.inspect_err(|_| refund(&guessers[..place]))?;
     }
     let result = change(app, cart, ticket, CartChange::SetDiscount(Some(body.code))).await;
     if !matches!(result, Err(engine::Error::Refused(Refusal::UnknownDiscount { .. }))) {
-        guessers.iter().for_each(|guesser| app.wrong_code_limit.refund(guesser));
+        refund(&guessers);
     }
     changed(result)
 }

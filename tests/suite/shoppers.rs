@@ -300,6 +300,11 @@ async fn shoppers_guests_and_wrong_codes_are_rate_limited_behind_a_proxy() {
         [422, 422, 429, 429]
     );
     try_code("c", "right").await.refused(429, "rate_limited");
+    // A try that the cart's limit refuses costs the shopper's address nothing.
+    let another = shop.call("POST", "/v1/guest-carts").await.is(201);
+    let (spent, token) = (another["id"].as_str().unwrap(), another["token"].as_str());
+    join_all((0..2).map(|_| try_code(spent, "wrong").into_future())).await;
+    try_code(spent, "wrong").token(token).await.refused(429, "rate_limited");
     // A new cart does not give a shopper new guesses.
     for (guest, status) in [(1, 422), (1, 422), (2, 429)] {
         assert_eq!(
