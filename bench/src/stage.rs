@@ -7,7 +7,6 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, ensure};
 use cartd::local::{Mysql, Process, Redis, free_port};
 use mysql_async::prelude::{FromRow, Queryable};
-use mysql_async::{Conn, Opts, OptsBuilder};
 use serde_json::Value;
 use tempfile::TempDir;
 
@@ -90,24 +89,18 @@ impl Stage {
         Ok(server)
     }
 
-    pub async fn connection(&self) -> Result<Conn> {
-        Ok(Conn::new(
-            OptsBuilder::from_opts(Opts::from_url(&self.mysql.url())?).prefer_socket(false),
-        )
-        .await?)
-    }
-
     /// Outside the binlog, so that cartd's follower has nothing to catch up with.
     pub async fn seed(&self, statements: &str) -> Result<()> {
         Ok(self
-            .connection()
+            .mysql
+            .connect()
             .await?
             .query_drop(format!("SET sql_log_bin = 0; {statements}"))
             .await?)
     }
 
     pub async fn rows<T: FromRow + Send + 'static>(&self, query: &str) -> Result<Vec<T>> {
-        Ok(self.connection().await?.query(query).await?)
+        Ok(self.mysql.connect().await?.query(query).await?)
     }
 
     pub async fn number(&self, query: &str) -> Result<i64> {

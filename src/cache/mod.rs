@@ -7,7 +7,7 @@ mod space;
 
 pub use entry::{Found, Published};
 pub use layout::{Cache, Layout};
-pub use space::{Claim, ScanCursor, Space};
+pub use space::{Claim, Space};
 
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum Error {

@@ -37,8 +37,11 @@ pub struct Claim {
     token: u64,
 }
 
-#[derive(Clone, Copy, Default)]
-pub struct ScanCursor {
+/// A walk through one epoch's keys.
+pub struct Scan<'a> {
+    space: &'a Space,
+    /// How many of Redis's keys each step looks at.
+    effort: usize,
     shard: usize,
     position: u64,
 }
@@ -204,29 +207,8 @@ impl Space {
         Ok((claim, won))
     }
 
-    /// Some of this epoch's keys, and where to go on from unless they were the last.
-    pub async fn scan(
-        &self,
-        cursor: ScanCursor,
-        effort: usize,
-    ) -> Result<(Vec<Key>, Option<ScanCursor>)> {
-        let prefix = &self.prefixes[cursor.shard];
-        let mut scan = redis::cmd("SCAN");
-        scan.arg(cursor.position).arg("MATCH").arg(format!("{prefix}*")).arg("COUNT").arg(effort);
-        let reply = self.layout.shards[cursor.shard].node.ask(&scan).await?;
-        let (position, names): (u64, Vec<Vec<u8>>) =
-            redis::from_redis_value(reply).map_err(redis::RedisError::from)?;
-        let key = |name: &Vec<u8>| {
-            let name = str::from_utf8(name).ok()?.strip_prefix(prefix)?;
-            KIND_NAMES.iter().find_map(|(kind, start)| {
-                Some(Key { kind: *kind, id: name.strip_prefix(start)?.into() })
-            })
-        };
-        let next = ScanCursor { shard: cursor.shard + usize::from(position == 0), position };
-        Ok((
-            names.iter().filter_map(key).collect(),
-            (next.shard < self.prefixes.len()).then_some(next),
-        ))
+    pub fn scan(&self, effort: usize) -> Scan<'_> {
+        Scan { space: self, effort, shard: 0, position: 0 }
     }
 
     /// Adds to this epoch's count of hits and misses over all instances, and returns it.
@@ -240,6 +222,30 @@ impl Space {
         let replies = self.layout.shards[0].call(commands).await?;
         let count = |place: usize| redis::from_redis_value_ref(&replies[place]).unwrap_or_default();
         Ok((count(0), count(1)))
+    }
+}
+
+impl Scan<'_> {
+    /// The keys of the next step, of which there may be none, or `None` at the end.
+    pub async fn next(&mut self) -> Result<Option<Vec<Key>>> {
+        let Some(prefix) = self.space.prefixes.get(self.shard) else { return Ok(None) };
+        let mut scan = redis::cmd("SCAN");
+        scan.arg(self.position)
+            .arg("MATCH")
+            .arg(format!("{prefix}*"))
+            .arg("COUNT")
+            .arg(self.effort);
+        let reply = self.space.layout.shards[self.shard].node.ask(&scan).await?;
+        let names: Vec<Vec<u8>>;
+        (self.position, names) = redis::from_redis_value(reply).map_err(redis::RedisError::from)?;
+        self.shard += usize::from(self.position == 0);
+        let key = |name: &Vec<u8>| {
+            let name = str::from_utf8(name).ok()?.strip_prefix(prefix)?;
+            KIND_NAMES.iter().find_map(|(kind, start)| {
+                Some(Key { kind: *kind, id: name.strip_prefix(start)?.into() })
+            })
+        };
+        Ok(Some(names.iter().filter_map(key).collect()))
     }
 }
 

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::epoch::Lease;
 use super::{Engine, Error, Result};
-use crate::cache::{Found, ScanCursor};
+use crate::cache::Found;
 use crate::shop::command::Command;
 use crate::shop::record::Key;
 
@@ -61,16 +61,14 @@ impl Engine {
     pub(super) async fn audit_gently(self: &Arc<Self>) -> Result<()> {
         tokio::time::sleep(REST_BETWEEN_PASSES).await;
         let Some(lease) = self.lease() else { return Ok(()) };
-        let mut cursor = Some(ScanCursor::default());
-        while let Some(at) = cursor {
-            let (keys, next) = lease.space.scan(at, GENTLE_KEYS).await?;
+        let mut scan = lease.space.scan(GENTLE_KEYS);
+        while let Some(keys) = scan.next().await? {
             // Other programs' keys in the same Redis cost only the scan.
             let pause = GENTLE_PAUSE * keys.len().max(5) as u32 / GENTLE_KEYS as u32;
             if !keys.is_empty() {
                 self.audit(&lease, keys).await?;
             }
             tokio::time::sleep(pause).await;
-            cursor = next;
         }
         Ok(())
     }

@@ -5,7 +5,8 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 
 use super::Engine;
-use crate::shop::catalog::{Catalog, CatalogCopy};
+use crate::shop::catalog::Catalog;
+use crate::shop::catalog_copy::CatalogCopy;
 use crate::shop::ledger::{Access, Ledger, Need};
 use crate::shop::record::Key;
 use crate::shop::values::Time;

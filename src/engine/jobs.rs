@@ -5,7 +5,6 @@ use std::time::{Duration, Instant};
 
 use super::epoch::Lease;
 use super::{Engine, Error, Result};
-use crate::cache::ScanCursor;
 use crate::retry::Backoff;
 use crate::shop::cart::Cart;
 use crate::shop::command::{Command, Outcome, Request};
@@ -138,11 +137,9 @@ impl Runner<'_> {
             JobKind::Rebuild => self.engine.store.session().await?.count_carts().await?,
             JobKind::Audit => count_entries(&lease).await?,
         };
-        let mut cursor = Some(ScanCursor::default());
-        while let Some(at) = cursor {
-            let (keys, next) = lease.space.scan(at, KEYS_AT_ONCE).await?;
+        let mut scan = lease.space.scan(KEYS_AT_ONCE);
+        while let Some(keys) = scan.next().await? {
             self.audit(&lease, keys).await?;
-            cursor = next;
         }
         Ok(())
     }
@@ -170,11 +167,9 @@ impl Runner<'_> {
 }
 
 async fn count_entries(lease: &Lease) -> Result<i64> {
-    let (mut count, mut cursor) = (0, Some(ScanCursor::default()));
-    while let Some(at) = cursor {
-        let (keys, next) = lease.space.scan(at, 10 * KEYS_AT_ONCE).await?;
+    let (mut count, mut scan) = (0, lease.space.scan(10 * KEYS_AT_ONCE));
+    while let Some(keys) = scan.next().await? {
         count += keys.len() as i64;
-        cursor = next;
     }
     Ok(count)
 }

@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
+use mysql_async::{Conn, Opts, OptsBuilder};
 
 use super::process::{Process, find_program, free_port};
 
@@ -24,6 +25,10 @@ fn command(program: &Path, data: &Path) -> Command {
     command.arg("--no-defaults").arg(format!("--datadir={}", data.display()));
     command.args(rustix::process::geteuid().is_root().then_some("--user=root"));
     command
+}
+
+async fn connect(url: &str) -> Result<Conn> {
+    Ok(Conn::new(OptsBuilder::from_opts(Opts::from_url(url)?).prefer_socket(false)).await?)
 }
 
 impl Mysql {
@@ -98,14 +103,12 @@ impl Mysql {
     }
 
     async fn wait_until_ready(&mut self) -> Result<()> {
-        let options =
-            mysql_async::OptsBuilder::from_opts(mysql_async::Opts::from_url(&self.url())?)
-                .prefer_socket(false);
-        let connects = || {
-            let connection = mysql_async::Conn::new(options.clone());
-            async { connection.await.is_ok() }
-        };
-        self.process.wait_until(connects).await.context("MySQL")
+        let url = self.url();
+        self.process.wait_until(|| async { connect(&url).await.is_ok() }).await.context("MySQL")
+    }
+
+    pub async fn connect(&self) -> Result<Conn> {
+        connect(&self.url()).await
     }
 
     /// Starts it again on the same port and data, killing it first if it still runs.

@@ -1,13 +1,13 @@
 //! Products, and the revision under which instances keep a copy of them.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
-use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::ledger::{Access, Ledger, Ruling};
-use super::record::{Entity, Key, Record};
+use super::record::{Entity, Key};
 use super::refusal::Refusal;
 use super::stock::{self, Stock};
 use super::values::{Amount, Amounts, Currency, Limit, Money, Name, Sku, Token, Units};
@@ -28,7 +28,7 @@ impl Catalog {
     }
 
     /// Starts a new revision, and returns its number for the records that change in it.
-    pub fn revise(ledger: &mut Ledger) -> Ruling<i64> {
+    fn revise(ledger: &mut Ledger) -> Ruling<i64> {
         let mut catalog = ledger.lock::<Self>(&Self::ID)?.as_deref().copied().unwrap_or_default();
         catalog.revision += 1;
         ledger.put(&Self::ID, catalog);
@@ -40,6 +40,24 @@ impl Catalog {
         let revision = Self::revise(ledger)?;
         ledger.put(&Self::ID, Self { revision, reset_revision: revision });
         Ok(())
+    }
+}
+
+/// A record that says in which revision it last changed.
+pub trait CatalogEntry: Entity + Clone {
+    fn revision(&mut self) -> &mut i64;
+
+    /// Stores `self` if it differs from what is there, and says whether it did.
+    fn save(mut self, ledger: &mut Ledger, id: &Self::Id) -> Ruling<bool> {
+        if let Some(mut stored) = ledger.lock::<Self>(id)?.map(Arc::unwrap_or_clone) {
+            *self.revision() = *stored.revision();
+            if self == stored {
+                return Ok(false);
+            }
+        }
+        *self.revision() = Catalog::revise(ledger)?;
+        ledger.put(id, self);
+        Ok(true)
     }
 }
 
@@ -67,17 +85,11 @@ impl Product {
                 .ok_or_else(|| Refusal::NoPrice { sku: sku.clone(), currency: currency.clone() }),
         }
     }
+}
 
-    /// Stores `self` if it differs from what is there, and says whether it did.
-    fn save(mut self, ledger: &mut Ledger, sku: &Sku) -> Ruling<bool> {
-        let stored = ledger.lock::<Self>(sku)?;
-        self.revision = stored.as_ref().map_or(0, |stored| stored.revision);
-        if stored.as_deref() == Some(&self) {
-            return Ok(false);
-        }
-        self.revision = Catalog::revise(ledger)?;
-        ledger.put(sku, self);
-        Ok(true)
+impl CatalogEntry for Product {
+    fn revision(&mut self) -> &mut i64 {
+        &mut self.revision
     }
 }
 
@@ -189,62 +201,4 @@ pub fn import(ledger: &mut Ledger, listing: &Listing) -> Ruling<Imported> {
         Some(_) if product_changed || stock_changed => Imported::Updated,
         Some(_) => Imported::Unchanged,
     })
-}
-
-/// A bounded copy of the products and discounts, each at least as new as the copy's revision.
-pub struct CatalogCopy {
-    pub id: u64,
-    /// Held while entries come or go, so that a slow load cannot undo a catch-up.
-    revision: Mutex<i64>,
-    entries:
-        quick_cache::sync::Cache<Key, Option<Record>, EntryWeight, foldhash::fast::RandomState>,
-}
-
-#[derive(Clone)]
-struct EntryWeight;
-
-/// Roughly, for a product with one price and a short name.
-const USUAL_BYTES: u64 = 256;
-
-impl quick_cache::Weighter<Key, Option<Record>> for EntryWeight {
-    fn weight(&self, key: &Key, record: &Option<Record>) -> u64 {
-        // Anyone can ask for SKUs that do not exist, so those weigh more than they take.
-        let weight = record.as_ref().map_or(40, Record::weight) as u64;
-        weight * USUAL_BYTES / 2 + if key.id.is_heap_allocated() { key.id.len() as u64 } else { 0 }
-    }
-}
-
-impl CatalogCopy {
-    pub fn new(revision: i64, capacity_bytes: u64) -> Self {
-        let items = (capacity_bytes / USUAL_BYTES) as usize;
-        let (hasher, lifecycle) = Default::default();
-        let entries =
-            quick_cache::sync::Cache::with(items, capacity_bytes, EntryWeight, hasher, lifecycle);
-        Self { id: rand::random(), revision: Mutex::new(revision), entries }
-    }
-
-    pub fn revision(&self) -> i64 {
-        *self.revision.lock()
-    }
-
-    pub fn get(&self, key: &Key) -> Option<Option<Record>> {
-        self.entries.get(key)
-    }
-
-    /// Keeps a record that was read after the copy was seen to be at `seen_revision`.
-    pub fn keep(&self, seen_revision: i64, key: &Key, record: &Option<Record>) {
-        let revision = self.revision.lock();
-        if *revision == seen_revision {
-            self.entries.insert(key.clone(), record.clone());
-        }
-    }
-
-    /// Moves on to `target`, given all the keys that changed on the way.
-    pub fn catch_up(&self, target: i64, changed: &[Key]) {
-        let mut revision = self.revision.lock();
-        for key in changed {
-            self.entries.remove(key);
-        }
-        *revision = target.max(*revision);
-    }
 }

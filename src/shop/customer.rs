@@ -3,7 +3,7 @@
 use super::catalog::Product;
 use super::discount::{CodeUses, Discount};
 use super::ledger::{Access, Ledger, Ruling};
-use super::order::{Order, Terms, units_by_sku};
+use super::order::{Terms, units_by_sku};
 use super::refusal::Refusal;
 use super::values::{Code, CustomerId, OrderId, Sku};
 
@@ -32,9 +32,7 @@ fn purchases(ledger: &mut Ledger, customer: Option<&CustomerId>) -> Ruling<Vec<P
     }
     let stored = ledger.get::<Purchases>(id, Access::Fresh)?;
     let mut purchases = stored.map(|stored| stored.0.clone()).unwrap_or_default();
-    let theirs =
-        ledger.changed::<Order>().filter(|(_, order)| order.terms.customer.as_ref() == Some(id));
-    for (order_id, order) in theirs {
+    for (order_id, order) in ledger.changed_orders(id) {
         purchases.retain(|purchase| *purchase.order != *order_id);
         let live_lines = order.terms.lines.iter().filter(|_| order.status.is_live());
         purchases.extend(live_lines.map(|line| Purchase {

@@ -6,7 +6,7 @@ use serde::Deserialize;
 use utoipa::ToSchema;
 
 use super::cart::Cart;
-use super::catalog::Catalog;
+use super::catalog::CatalogEntry;
 use super::ledger::{Access, Ledger, Ruling};
 use super::order::Order;
 use super::refusal::Refusal;
@@ -58,15 +58,11 @@ impl Discount {
         };
         Ok(amount.min(subtotal))
     }
+}
 
-    fn save(mut self, ledger: &mut Ledger, code: &Code) -> Ruling {
-        let stored = ledger.lock::<Self>(code)?;
-        self.revision = stored.as_ref().map_or(0, |stored| stored.revision);
-        if stored.as_deref() != Some(&self) {
-            self.revision = Catalog::revise(ledger)?;
-            ledger.put(code, self);
-        }
-        Ok(())
+impl CatalogEntry for Discount {
+    fn revision(&mut self) -> &mut i64 {
+        &mut self.revision
     }
 }
 
@@ -116,12 +112,12 @@ pub fn put(ledger: &mut Ledger, code: &Code, input: &DiscountInput) -> Ruling {
         withdrawn: false,
         revision: 0,
     };
-    discount.save(ledger, code)
+    discount.save(ledger, code).map(drop)
 }
 
 pub fn withdraw(ledger: &mut Ledger, code: &Code) -> Ruling {
     let discount = ledger.lock::<Discount>(code)?.ok_or(Refusal::not_found("discount code"))?;
-    Discount { withdrawn: true, ..Discount::clone(&discount) }.save(ledger, code)
+    Discount { withdrawn: true, ..Discount::clone(&discount) }.save(ledger, code).map(drop)
 }
 
 /// Refuses a code that does not exist, or that takes nothing off in `currency` now.

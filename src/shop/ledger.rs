@@ -5,11 +5,12 @@ use std::sync::Arc;
 use foldhash::HashMap;
 
 use super::balance::Movement;
-use super::catalog::CatalogCopy;
+use super::catalog_copy::CatalogCopy;
 use super::event::Event;
+use super::order::Order;
 use super::record::{Entity, Key, Record};
 use super::refusal::Refusal;
-use super::values::{Currency, Time};
+use super::values::{Currency, CustomerId, Time};
 
 /// How firmly a rule needs to hold a record. Each level also serves the ones before it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -65,6 +66,8 @@ pub struct Ledger {
     pub catalog_stamp: (u64, i64),
     catalog: Arc<CatalogCopy>,
     slots: HashMap<Key, Slot>,
+    /// The orders that were put, even if that was taken back.
+    orders_by_customer: HashMap<CustomerId, Vec<Key>>,
     undo: Vec<(Key, Option<Record>)>,
     /// The weight of what was written, and the like for work that writes little.
     effort: usize,
@@ -80,6 +83,7 @@ impl Ledger {
             catalog_stamp: (catalog.id, catalog.revision()),
             catalog,
             slots: HashMap::default(),
+            orders_by_customer: HashMap::default(),
             undo: Vec::new(),
             effort: 0,
         }
@@ -138,12 +142,15 @@ impl Ledger {
         self.get(id, Access::Locked)
     }
 
-    /// The records of one kind that the batch has changed.
-    pub fn changed<T: Entity>(&self) -> impl Iterator<Item = (&str, &Arc<T>)> {
-        self.slots
-            .iter()
-            .filter(|(key, slot)| key.kind == T::KIND && slot.is_changed())
-            .filter_map(|(key, slot)| Some((&*key.id, T::from_record(slot.after.as_ref()?)?)))
+    /// The customer's orders that the batch has changed. One may come twice.
+    pub fn changed_orders(
+        &self,
+        customer: &CustomerId,
+    ) -> impl Iterator<Item = (&str, &Arc<Order>)> {
+        self.orders_by_customer.get(customer).into_iter().flatten().filter_map(|key| {
+            let slot = self.slots.get(key).filter(|slot| slot.is_changed())?;
+            Some((&*key.id, Order::from_record(slot.after.as_ref()?)?))
+        })
     }
 
     pub fn put<T: Entity>(&mut self, id: &T::Id, entity: T) {
@@ -163,6 +170,11 @@ impl Ledger {
     }
 
     fn set(&mut self, key: Key, record: Option<Record>) {
+        if let Some(Record::Order(order)) = &record
+            && let Some(customer) = &order.terms.customer
+        {
+            self.orders_by_customer.entry(customer.clone()).or_default().push(key.clone());
+        }
         let weight = record.as_ref().map_or(0, Record::weight);
         let previous = std::mem::replace(&mut self.locked_slot(&key).after, record);
         // Rows that come or go are written. Those that stay are only copied and compared.

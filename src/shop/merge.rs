@@ -78,9 +78,11 @@ pub fn merge(
     if pending.is_some() {
         cart.last_order = source.last_order.clone();
     }
+    let mut bytes = cart.attribute_bytes();
     for line in &source.lines {
         let price_seen = line.price_seen.filter(|_| source.currency == cart.currency);
-        move_line(ledger, &mut cart, Line { price_seen, ..line.clone() }, strategy, &mut notices)?;
+        let line = Line { price_seen, ..line.clone() };
+        move_line(ledger, &mut cart, &mut bytes, line, strategy, &mut notices)?;
     }
 
     cart.save(ledger, into, &before);
@@ -102,6 +104,7 @@ pub fn merge(
 fn move_line(
     ledger: &Ledger,
     cart: &mut Cart,
+    attribute_bytes: &mut usize,
     line: Line,
     strategy: Strategy,
     notices: &mut Vec<Notice>,
@@ -112,7 +115,7 @@ fn move_line(
     let in_other_lines = cart.units_of(&line.sku) - held.unwrap_or(0);
     let has_room = place.is_some()
         || (cart.lines.len() < MAX_LINES
-            && cart.attribute_bytes() + line.attributes.bytes() <= MAX_ATTRIBUTE_BYTES);
+            && *attribute_bytes + line.attributes.bytes() <= MAX_ATTRIBUTE_BYTES);
 
     let mut quantity = if has_room { requested.min(Quantity::MAX) } else { 0 };
     if let Some(cap) = Cap::exceeded(ledger, cart, &line.sku, in_other_lines + quantity)? {
@@ -126,8 +129,11 @@ fn move_line(
     }
     match (place, quantity) {
         (None, 0) => {}
-        (None, _) => cart.push(Line { quantity, ..line }),
-        (Some(place), 0) => drop(cart.lines.remove(place)),
+        (None, _) => {
+            *attribute_bytes += line.attributes.bytes();
+            cart.push(Line { quantity, ..line });
+        }
+        (Some(place), 0) => *attribute_bytes -= cart.lines.remove(place).attributes.bytes(),
         (Some(place), _) => cart.lines[place].quantity = quantity,
     }
     Ok(())

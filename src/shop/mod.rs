@@ -3,6 +3,7 @@
 pub mod balance;
 pub mod cart;
 pub mod catalog;
+pub mod catalog_copy;
 pub mod checkout;
 pub mod command;
 pub mod customer;

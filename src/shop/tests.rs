@@ -9,7 +9,7 @@ use serde_json::{from_value, json};
 
 use super::balance::{Balance, Movement};
 use super::cart::Cart;
-use super::catalog::CatalogCopy;
+use super::catalog_copy::CatalogCopy;
 use super::checkout::{Basket, Checkout};
 use super::command::{CartChange, Command, Idempotency, OrderChange, Outcome, Request};
 use super::customer::{Purchase, Purchases};

@@ -21,6 +21,7 @@ const STOCK: i64 = 1000;
 const BUYERS: usize = 20;
 
 pub async fn run(options: &Options, chart_path: &Path) -> Result<()> {
+    chart_path.parent().map_or(Ok(()), std::fs::create_dir_all)?;
     let mut stage = Stage::start(&[]).await?;
     let _coordinators =
         if options.coordinators { coordinators::start(&mut stage).await? } else { Vec::new() };

@@ -278,7 +278,7 @@ async fn cart_writes(timer: &Timer<'_>) -> Result<()> {
         .await?;
     timer
         .once_each("Clear five lines", some_carts / 2, |cart, request| {
-            request.set("DELETE", &at(cart + 10_000, "/items"), "")
+            request.set("DELETE", &at(cart + 60_000, "/items"), "")
         })
         .await?;
     timer

@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Output};
 
 use cartd::local::{Mysql, Process, Redis, free_port};
+use mysql_async::Conn;
 use mysql_async::prelude::{FromValue, Queryable};
-use mysql_async::{Conn, Opts, OptsBuilder};
 use tempfile::TempDir;
 
 use super::{ADMIN_KEY, API_KEY, Api, CARTD, GUEST_SECRET, Instance, Proxy};
@@ -55,9 +55,7 @@ pub async fn start_mysql(directory: &Path, more_options: &[&str]) -> Mysql {
 }
 
 pub async fn sql_connection(mysql: &Mysql) -> Conn {
-    Conn::new(OptsBuilder::from_opts(Opts::from_url(&mysql.url()).unwrap()).prefer_socket(false))
-        .await
-        .unwrap()
+    mysql.connect().await.unwrap()
 }
 
 pub async fn redis_command<T: redis::FromRedisValue>(redis: &Redis, words: &[&str]) -> T {
