@@ -18,7 +18,8 @@ const POLL: Duration = Duration::from_millis(10);
 
 pub struct Process {
     child: Child,
-    /// A shell that waits on a pipe from us. If we are killed the pipe closes, and it stops the child.
+    /// A shell that waits on a pipe from us. If we are killed the pipe closes, and it kills the child.
+    /// Asking would not do: a MySQL whose directory has gone meanwhile never finishes stopping.
     watchdog: Child,
     log: PathBuf,
 }
@@ -62,7 +63,7 @@ impl Process {
         let child =
             child.with_context(|| format!("cannot run {}", command.get_program().display()))?;
         let watchdog = Command::new("/bin/sh")
-            .args(["-c", r#"read -r _; kill "$0"; kill -CONT "$0""#, &child.id().to_string()])
+            .args(["-c", r#"read -r _; kill -KILL "$0""#, &child.id().to_string()])
             .process_group(0)
             .stdin(Stdio::piped())
             .stdout(Stdio::null())
