@@ -24,6 +24,10 @@ const MAX_BATCH: usize = 512;
 const THRIFTY_BATCH: usize = 64;
 /// It waits no longer than this, because the running batch may have stalled.
 const LANE_PATIENCE: Duration = Duration::from_millis(20);
+/// When this many writes have waited for a batch's rows, those rows set the pace. Their batch then
+/// starts before the first one's callers are answered, so that MySQL works while they are.
+const CROWD: usize = 32;
+const LONGEST_HEAD_START: Duration = Duration::from_millis(2);
 /// Transactions that may wait for a lock. They run beside the lanes, so that they delay nobody.
 const MAX_WAITERS: usize = 8;
 /// Longer than MySQL takes to free the locks of an instance that has stopped.
@@ -70,6 +74,8 @@ pub struct Queue {
     places: Arc<Semaphore>,
     /// Bounds the suspects that run at once, each in a transaction of its own.
     pub suspects: Semaphore,
+    /// Signalled by each batch that is about to be written.
+    pub decided: Notify,
 }
 
 #[derive(Default)]
@@ -114,6 +120,7 @@ impl Queue {
             state: Mutex::new(State { free_lanes: lanes, ..State::default() }),
             places: Arc::new(Semaphore::new(MAX_WAITING)),
             suspects: Semaphore::new(MAX_WAITERS),
+            decided: Notify::new(),
         }
     }
 }
@@ -160,8 +167,9 @@ impl State {
         self.ready.pop_front_if(|write| write.times_parked >= STARVING)
     }
 
-    /// The writes that were parked go first.
-    fn release(&mut self, turn: &mut Turn) {
+    /// The writes that were parked go first. Returns how many they are.
+    fn release(&mut self, turn: &mut Turn) -> usize {
+        let ready_before = self.ready.len();
         let starving = self.take_starving();
         for key in turn.keys.drain(..).rev() {
             for write in self.holds.remove(&key).into_iter().flat_map(|hold| hold.parked).rev() {
@@ -169,6 +177,7 @@ impl State {
             }
         }
         starving.into_iter().for_each(|write| self.ready.push_front(write));
+        self.ready.len() - ready_before
     }
 
     /// Starts a lane if there is work and room. It takes its batch only once it runs, so the batch
@@ -251,12 +260,22 @@ impl Turn {
         keys.extract_if(.., |key| !state.hold(self, key)).collect()
     }
 
-    /// Ends the turn, and finds a next chance for the writes that it did not carry out.
+    /// Ends the turn, and returns when it is time to answer its callers.
+    pub async fn end(mut self, put_off: Vec<(Write, Option<Key>)>) {
+        let engine = self.engine.clone();
+        let next_is_decided = engine.writes.decided.notified();
+        let unparked = engine.writes.state.lock().release(&mut self);
+        self.put_back(put_off);
+        if unparked >= CROWD {
+            let _ = tokio::time::timeout(LONGEST_HEAD_START, next_is_decided).await;
+        }
+    }
+
+    /// Finds a next chance for the writes that the turn did not carry out.
     /// Each comes with the row that it found locked, if that was the reason.
-    pub fn end(mut self, put_off: Vec<(Write, Option<Key>)>) {
+    fn put_back(self, put_off: Vec<(Write, Option<Key>)>) {
         let engine = self.engine.clone();
         let mut state = engine.writes.state.lock();
-        state.release(&mut self);
         let starving = state.take_starving();
         let mut waiters = Vec::new();
         for (mut write, busy) in put_off.into_iter().rev() {

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use foldhash::HashSet;
+use futures_util::future::OptionFuture;
 
 use super::catalog::{absorb, split};
 use super::queue::{Turn, Write};
@@ -66,6 +67,7 @@ impl Engine {
         batch: &mut [Write],
     ) -> Result<Committed, Abort> {
         let (ledger, epoch, verdicts) = self.lock_load_decide(session, turn, batch).await?;
+        self.writes.decided.notify_waiters();
 
         let changes = ledger.changes();
         let cached: Vec<_> =
@@ -177,10 +179,9 @@ impl Engine {
                 Ok(Committed { verdicts, claim, publish }) => {
                     drop(session);
                     self.metrics.batch_size.observe(batch.len() as f64);
-                    turn.end(answer(batch, verdicts));
-                    if let Some(claim) = claim {
-                        self.publish(claim, &publish).await;
-                    }
+                    let publish =
+                        OptionFuture::from(claim.map(|claim| self.publish(claim, &publish)));
+                    tokio::join!(biased; answer(turn, batch, verdicts), publish);
                     return;
                 }
                 Err(abort) => abort,
@@ -197,7 +198,7 @@ impl Engine {
                 }
                 Recovery::OneByOne => {
                     batch.iter_mut().for_each(|write| write.suspect = true);
-                    return turn.end(batch.into_iter().map(|write| (write, None)).collect());
+                    return turn.end(batch.into_iter().map(|write| (write, None)).collect()).await;
                 }
                 Recovery::GiveUp(error) => {
                     batch.drain(..).for_each(|write| write.answer(Err(error.clone())))
@@ -327,14 +328,17 @@ fn decide(
     None
 }
 
-/// Answers the writes that were decided, and returns the others.
-fn answer(batch: Vec<Write>, verdicts: Vec<Verdict>) -> Vec<(Write, Option<Key>)> {
-    let mut put_off = Vec::new();
+/// Answers the writes that were decided, and puts the others back in the queue.
+async fn answer(turn: Turn, batch: Vec<Write>, verdicts: Vec<Verdict>) {
+    let (mut decided, mut put_off) = (Vec::with_capacity(batch.len()), Vec::new());
     for (write, verdict) in batch.into_iter().zip(verdicts) {
         match verdict {
-            Verdict::Decided(result) => write.answer(result.map_err(Error::Refused)),
+            Verdict::Decided(result) => decided.push((write, result)),
             Verdict::PutOff(busy) => put_off.push((write, busy)),
         }
     }
-    put_off
+    turn.end(put_off).await;
+    for (write, result) in decided {
+        write.answer(result.map_err(Error::Refused));
+    }
 }
