@@ -20,9 +20,12 @@ fn server() -> Result<PathBuf> {
     find_program(&["mariadbd", "mysqld"])
 }
 
-fn command(program: &Path, data: &Path) -> Command {
+/// Paths are relative, because MariaDB's installer splits one at a space, and TMPDIR at a colon.
+fn command(program: &Path, directory: &Path, data: &str) -> Command {
     let mut command = Command::new(program);
-    command.arg("--no-defaults").arg(format!("--datadir={}", data.display()));
+    command.current_dir(directory).arg("--no-defaults").arg(format!("--datadir=./{data}"));
+    // A starting server deletes every temporary table that it finds there, whoever made it.
+    command.env("TMPDIR", ".");
     command.args(rustix::process::geteuid().is_root().then_some("--user=root"));
     command
 }
@@ -52,10 +55,7 @@ impl Mysql {
         } else {
             (server()?, "--initialize-insecure")
         };
-        let output = command(&program, &std::path::absolute(&unfinished)?)
-            .arg(mode)
-            .args(options)
-            .output()?;
+        let output = command(&program, directory, "data.new").arg(mode).args(options).output()?;
         let said = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
         ensure!(output.status.success(), "cannot set MySQL up in {}:\n{said}", directory.display());
         Ok(std::fs::rename(unfinished, data)?)
@@ -79,7 +79,7 @@ impl Mysql {
     }
 
     fn spawn(directory: &Path, port: u16, options: &[String]) -> Result<Process> {
-        let mut command = command(&server()?, &directory.join("data"));
+        let mut command = command(&server()?, directory, "data");
         // The socket's path is relative, because an absolute one can be too long.
         command.args([
             "--bind-address=127.0.0.1",
@@ -93,11 +93,7 @@ impl Mysql {
             "--sync-binlog=1",
             "--loose-binlog-expire-logs-seconds=86400",
         ]);
-        command.args([
-            format!("--port={port}"),
-            format!("--server-id={port}"),
-            format!("--tmpdir={}", directory.display()),
-        ]);
+        command.args([format!("--port={port}"), format!("--server-id={port}")]);
         command.arg(format!("--init-file={}", directory.join("init.sql").display())).args(options);
         Process::spawn(&mut command, &directory.join("mysql.log"))
     }

@@ -41,7 +41,7 @@ pub struct Dev {
 
 impl Dev {
     pub async fn start(settings: &[(&str, &str)]) -> Self {
-        let directory = tempfile::TempDir::new().unwrap();
+        let directory = tempfile::TempDir::with_prefix("Zoë's shop: ").unwrap();
         let (api, process) = Self::launch(directory.path(), settings).await;
         Self { api, directory, process }
     }
@@ -159,4 +159,13 @@ async fn the_manual_names_every_setting_route_and_error_code() {
             assert!(api.contains(&format!("`{code}`")), "{code}");
         }
     }
+}
+
+#[tokio::test]
+async fn dev_leaves_the_temporary_tables_of_other_servers_alone() {
+    let shared = tempfile::TempDir::new().unwrap();
+    let table = shared.path().join("#sql-temptable-1-1-1.MAD");
+    std::fs::write(&table, "").unwrap();
+    let _dev = Dev::start(&[("TMPDIR", shared.path().to_str().unwrap())]).await;
+    assert!(table.exists());
 }
