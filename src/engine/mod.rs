@@ -28,10 +28,10 @@ pub use read::Source;
 pub use status::{CachedCart, Status};
 pub use webhook::Webhook;
 
-use crate::cache::{self, Cache};
+use crate::cache::{self, Cache, Layout};
 use crate::shop::cart::IdleRules;
 use crate::shop::refusal::Refusal;
-use crate::shop::values::Currency;
+use crate::shop::values::{Currency, Token};
 use crate::store::binlog::FOLLOWER;
 use crate::store::epoch::State;
 use crate::store::{self, Store};
@@ -132,14 +132,7 @@ impl Engine {
     /// Migrates, and joins the epoch. Redis may be down, but it may not be set up wrongly.
     pub async fn start(self: &Arc<Self>) -> std::result::Result<(), StartError> {
         self.store.migrate().await?;
-        let mut probe = self.probe().await;
-        // A first TLS handshake can miss its deadline, which would hide a certificate that is wrong.
-        for _ in 0..3 {
-            if matches!(probe, Err(cache::Error::Failed(_))) {
-                probe = self.probe().await;
-            }
-        }
-        match probe {
+        match self.first_probe().await {
             Err(error @ cache::Error::Misconfigured(_)) => return Err(error.into()),
             Err(error) => tracing::warn!(%error, "starting without the cache"),
             Ok(_) => {}
@@ -148,22 +141,43 @@ impl Engine {
         Ok(())
     }
 
-    /// As `start`, for a command that an operator runs. An instance that reaches another Redis
-    /// turns the cache off for everyone, which a slip in a command's settings must not do.
+    /// As `start`, for a command that an operator runs. An instance that reaches another Redis,
+    /// or none, turns the cache off for everyone, which a slip in a command's settings must not do.
     pub async fn start_for_command(self: &Arc<Self>) -> std::result::Result<(), StartError> {
+        if let Some(redis_id) = self.redis_in_use().await? {
+            let cause = match self.first_probe().await {
+                Ok(layout) if layout.id == redis_id => return self.start().await,
+                Ok(_) => "it leads to another one".into(),
+                Err(error) => error.to_string(),
+            };
+            let reason = format!(
+                "CARTD_REDIS_URL does not reach the Redis that the running instances use: {cause}"
+            );
+            return Err(cache::Error::Misconfigured(reason).into());
+        }
+        self.start().await
+    }
+
+    /// Its identity, if instances are serving with the cache on.
+    async fn redis_in_use(&self) -> store::Result<Option<Token>> {
         let mut session = self.store.session().await?;
         // Whenever any instance is serving, one has this role, even if there is no binlog to follow.
-        if session.is_led(FOLLOWER).await? {
-            let epoch = session.standing().await?.epoch;
-            if epoch.state == State::On
-                && self.probe().await.is_ok_and(|layout| layout.id != epoch.redis_id)
-            {
-                let reason = "CARTD_REDIS_URL is not the Redis that the running instances use";
-                return Err(cache::Error::Misconfigured(reason.into()).into());
+        if !session.is_led(FOLLOWER).await? {
+            return Ok(None);
+        }
+        let epoch = session.standing().await?.epoch;
+        Ok((epoch.state == State::On).then_some(epoch.redis_id))
+    }
+
+    /// A first TLS handshake can miss its deadline, which would hide a certificate that is wrong.
+    async fn first_probe(&self) -> cache::Result<Arc<Layout>> {
+        for _ in 0..3 {
+            match self.probe().await {
+                Err(cache::Error::Failed(_)) => {}
+                probe => return probe,
             }
         }
-        drop(session);
-        self.start().await
+        self.probe().await
     }
 
     pub async fn has_schema(&self) -> bool {

@@ -156,20 +156,33 @@ async fn a_rebuild_outlives_the_instance_that_ran_it() {
 async fn a_command_with_the_wrong_redis_leaves_the_cache_alone() {
     let (rig, shops) = warm_shop().await;
     let (other, epoch) = (rig.another_redis("other", "").await, rig.epoch_id().await);
+    let unreachable = Proxy::to(rig.redis.port).await;
+    unreachable.cut();
     std::fs::write(rig.path("file.csv"), "sku,price\nmug,1.00\n").unwrap();
-    let wrong = [("CARTD_REDIS_URL", &*other.url())];
     eventually("an instance has its roles", async || {
         shops[0].cache_status().await["binlog"]["following"] == true
     })
     .await;
-    for (arguments, code) in [
-        (&["cache", "audit"][..], 2),
-        (&["import", "file.csv"], 2),
-        (&["import", "file.csv", "--dry-run"], 0),
-    ] {
-        assert_eq!(rig.cartd(arguments, &wrong).await.0, Some(code), "{arguments:?}");
+    for url in [other.url(), format!("redis://127.0.0.1:{}", unreachable.port)] {
+        let wrong = [("CARTD_REDIS_URL", &*url)];
+        for arguments in [["cache", "audit"], ["import", "file.csv"]] {
+            let (code, said) = rig.cartd(&arguments, &wrong).await;
+            assert!(code == Some(2) && said.contains("CARTD_REDIS_URL"), "{arguments:?}: {said}");
+        }
+        assert_eq!(rig.cartd(&["import", "file.csv", "--dry-run"], &wrong).await.0, Some(0));
     }
     assert_eq!(rig.epoch_id().await, epoch);
+}
+
+#[tokio::test]
+async fn an_import_works_while_redis_is_down_for_everyone() {
+    let (mut rig, shops) = warm_shop().await;
+    std::fs::write(rig.path("file.csv"), "sku,price\nmug,1.00\n").unwrap();
+    rig.redis.process.kill();
+    shops[0].add("c", "mug", 1).await.ok();
+    let (code, said) = rig.cartd(&["import", "file.csv"], &[]).await;
+    assert_eq!(code, Some(0), "{said}");
+    assert_eq!(shops[1].cart("c").await.ok()["total"], 200);
 }
 
 #[tokio::test]
