@@ -72,10 +72,7 @@ pub async fn run(options: &Options, carts: usize) -> Result<()> {
             let load = Load::new(&[shop.server.port], CONNECTIONS, options.length());
             Ok(measure(&load, |request| make(shop.carts, shop.carts.any(), request)).await?.rate())
         };
-        show(
-            name,
-            median_ratio(options, async || rate(&large).await, async || rate(&small).await).await?,
-        );
+        show(name, median_ratio(options, [&large, &small], rate).await?);
     }
     for (name, [large, small]) in [
         ("Rebuild, carts /s", [large.rebuild_rate, small.rebuild_rate]),

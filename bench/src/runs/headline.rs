@@ -4,7 +4,7 @@ use std::cell::Cell;
 
 use anyhow::Result;
 
-use super::{CONNECTIONS, all_succeeded, measure, put_on_sale, warm};
+use super::{CONNECTIONS, all_succeeded, interleaved, measure, paired_ratio, put_on_sale, warm};
 use crate::Options;
 use crate::load::{Figures, Load, Request};
 use crate::report::{figure, median_by, rate_and_latency, row, table, times};
@@ -59,41 +59,37 @@ pub async fn run(options: &Options) -> Result<()> {
     for (name, connections, ours, theirs) in
         ROWS.into_iter().filter(|(name, ..)| options.wants(name))
     {
-        let mut runs = [Vec::new(), Vec::new()];
-        for round in 0..usize::from(options.rounds) {
-            for ((contender, work), runs) in
-                contenders.into_iter().zip([ours, theirs]).zip(&mut runs)
-            {
-                let buyers = match work {
-                    Work::Checkouts(name, products) => {
-                        let count = per_round * usize::from(options.rounds);
-                        Some(Carts { name, count, products, ..USUAL })
-                    }
-                    _ => None,
-                };
-                if let Some(buyers) = buyers.filter(|_| round == 0) {
-                    buyers.seed(&stage, contender).await?;
+        let sides = [(contenders[0], ours), (contenders[1], theirs)];
+        let runs = interleaved(options, &sides, async |(contender, work), round| {
+            let buyers = match work {
+                Work::Checkouts(name, products) => {
+                    let count = per_round * usize::from(options.rounds);
+                    Some(Carts { name, count, products, ..USUAL })
                 }
-                stage.settle().await;
-                let server = stage.serve(contender).await?;
-                let load = Load::new(&[server.port], connections, options.length());
-                let figures = match buyers {
-                    Some(buyers) => {
-                        check_out(load.up_to(per_round as u64), buyers, round * per_round).await?
-                    }
-                    None => time(&server, contender, &load, work).await?,
-                };
-                runs.push((figures, server.peak_megabytes()));
+                _ => None,
+            };
+            if let Some(buyers) = buyers.filter(|_| round == 0) {
+                buyers.seed(&stage, contender).await?;
             }
-        }
-        let ratios =
-            runs[0].iter().zip(&runs[1]).map(|(ours, theirs)| ours.0.rate() / theirs.0.rate());
-        let ratio = median_by(ratios.collect(), |ratio| *ratio);
-        let [ours, theirs] = runs.map(|runs| median_by(runs, |(figures, _)| figures.rate()));
-        let cells = |(figures, megabytes): &(Figures, f64)| {
-            rate_and_latency(figures).into_iter().chain([figure(*megabytes)])
-        };
-        row(name, &cells(&ours).chain(cells(&theirs)).chain([times(ratio)]).collect::<Vec<_>>());
+            stage.settle().await;
+            let server = stage.serve(contender).await?;
+            let load = Load::new(&[server.port], connections, options.length());
+            let figures = match buyers {
+                Some(buyers) => {
+                    check_out(load.up_to(per_round as u64), buyers, round * per_round).await?
+                }
+                None => time(&server, contender, &load, work).await?,
+            };
+            Ok((figures, server.peak_megabytes()))
+        })
+        .await?;
+        let rate = |(figures, _): &(Figures, f64)| figures.rate();
+        let ratio = times(paired_ratio(&runs, rate));
+        let cells = runs.into_iter().flat_map(|runs| {
+            let (figures, megabytes) = median_by(runs, rate);
+            rate_and_latency(&figures).into_iter().chain([figure(megabytes)])
+        });
+        row(name, &cells.chain([ratio]).collect::<Vec<_>>());
     }
     Ok(())
 }

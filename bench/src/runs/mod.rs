@@ -38,18 +38,38 @@ async fn measure(load: &Load, make: impl Fn(&mut Request)) -> Result<Figures> {
     all_succeeded(load.run(make).await)
 }
 
-/// The medians of two rates that are measured in turn, and of their ratio in each round.
-async fn median_ratio(
+/// Measures each contender once in each round, so that the machine's drift falls on all alike.
+/// Returns the runs of each.
+async fn interleaved<C: Copy, T>(
     options: &Options,
-    first: impl AsyncFn() -> Result<f64>,
-    second: impl AsyncFn() -> Result<f64>,
-) -> Result<[f64; 3]> {
-    let mut rounds = Vec::new();
-    for _ in 0..options.rounds {
-        let (first, second) = (first().await?, second().await?);
-        rounds.push([first, second, first / second]);
+    contenders: &[C],
+    mut measure: impl AsyncFnMut(C, usize) -> Result<T>,
+) -> Result<Vec<Vec<T>>> {
+    let mut runs: Vec<_> = contenders.iter().map(|_| Vec::new()).collect();
+    for round in 0..options.rounds.into() {
+        for (contender, runs) in contenders.iter().zip(&mut runs) {
+            runs.push(measure(*contender, round).await?);
+        }
     }
-    Ok([0, 1, 2].map(|place| median_by(rounds.clone(), |round| round[place])[place]))
+    Ok(runs)
+}
+
+/// The median of the ratios of two contenders' rates in each round.
+fn paired_ratio<T>(runs: &[Vec<T>], rate: impl Fn(&T) -> f64) -> f64 {
+    let ratios = runs[0].iter().zip(&runs[1]).map(|(first, second)| rate(first) / rate(second));
+    median_by(ratios.collect(), |ratio| *ratio)
+}
+
+/// The median rates of two contenders, and their paired ratio.
+async fn median_ratio<C: Copy>(
+    options: &Options,
+    contenders: [C; 2],
+    rate: impl AsyncFn(C) -> Result<f64>,
+) -> Result<[f64; 3]> {
+    let runs =
+        interleaved(options, &contenders, async |contender, _| rate(contender).await).await?;
+    let median = |place: usize| median_by(runs[place].clone(), |rate| *rate);
+    Ok([median(0), median(1), paired_ratio(&runs, |rate| *rate)])
 }
 
 fn all_succeeded(figures: Figures) -> Result<Figures> {

@@ -9,7 +9,7 @@ use clap::ValueEnum;
 use serde_json::Value;
 
 use super::coordinators;
-use super::{CONNECTIONS, LONGEST, put_on_sale, warm};
+use super::{CONNECTIONS, LONGEST, interleaved, put_on_sale, warm};
 use crate::Options;
 use crate::load::{Figures, Load, Reply, Request};
 use crate::report::{Bar, chart, figure, median_by, rate_and_latency, row, table};
@@ -47,18 +47,13 @@ pub async fn run(options: &Options, chart_path: &Path) -> Result<()> {
     Ok(std::fs::write(chart_path, chart(&mut panels))?)
 }
 
-/// Times every contender once in each round, and gives each one's median.
-async fn interleaved(
+/// Each contender's median run.
+async fn medians(
     options: &Options,
     contenders: &[Contender],
     time: impl AsyncFn(Contender) -> Result<Figures>,
 ) -> Result<Vec<Figures>> {
-    let mut runs: Vec<_> = contenders.iter().map(|_| Vec::new()).collect();
-    for _ in 0..options.rounds {
-        for (contender, runs) in contenders.iter().zip(&mut runs) {
-            runs.push(time(*contender).await?);
-        }
-    }
+    let runs = interleaved(options, contenders, async |contender, _| time(contender).await).await?;
     Ok(runs.into_iter().map(|runs| median_by(runs, Figures::rate)).collect())
 }
 
@@ -113,11 +108,9 @@ async fn race_carts(
         .await
     };
     let adds =
-        interleaved(options, contenders, async |contender| time(contender, Carts::add).await)
-            .await?;
+        medians(options, contenders, async |contender| time(contender, Carts::add).await).await?;
     let mixed =
-        interleaved(options, contenders, async |contender| time(contender, Carts::mixed).await)
-            .await?;
+        medians(options, contenders, async |contender| time(contender, Carts::mixed).await).await?;
 
     table(
         "Carts",
@@ -283,10 +276,8 @@ async fn race_sales(
         let sku = put_on_sale(&servers[0], contender, units as usize).await?;
         Ok(Load::new(&ports, CONNECTIONS, options.length()).run(|request| buy(&sku, request)).await)
     };
-    let on_one =
-        interleaved(options, contenders, async |contender| rush(contender, 1).await).await?;
-    let on_two =
-        interleaved(options, contenders, async |contender| rush(contender, 2).await).await?;
+    let on_one = medians(options, contenders, async |contender| rush(contender, 1).await).await?;
+    let on_two = medians(options, contenders, async |contender| rush(contender, 2).await).await?;
     table(
         "One SKU, 256 connections",
         &["", "Orders /s, one instance", "p99 ms", "Orders /s, two", "p99 ms", "Gave up"],

@@ -188,11 +188,13 @@ async fn beside_reads(timer: &Timer<'_>) -> Result<()> {
         ("Sold-out refusals, with an Idempotency-Key", &|request| refused(true, request)),
     ];
     for (name, make) in rows.into_iter().filter(|(name, _)| timer.options.wants(name)) {
-        let reads = async || {
-            Ok(measure(&timer.load, |request| USUAL.read(USUAL.any(), request)).await?.rate())
+        let rate = async |traffic| match traffic {
+            Some(make) => Ok(timer.load.run(make).await.answer_rate()),
+            None => {
+                Ok(measure(&timer.load, |request| USUAL.read(USUAL.any(), request)).await?.rate())
+            }
         };
-        let other = async || Ok(timer.load.run(make).await.answer_rate());
-        row(name, &[times(median_ratio(timer.options, other, reads).await?[2])]);
+        row(name, &[times(median_ratio(timer.options, [Some(make), None], rate).await?[2])]);
     }
     Ok(())
 }

@@ -34,10 +34,7 @@ pub async fn run(options: &Options) -> Result<()> {
             .await?
             .rate())
     };
-    show(
-        "Orders on one SKU, four instances",
-        median_ratio(options, async || orders_on(4).await, async || orders_on(1).await).await?,
-    );
+    show("Orders on one SKU, four instances", median_ratio(options, [4, 1], orders_on).await?);
 
     // Each layout has a shop of its own, since one shop's instances must agree on their Redis.
     let mut sharded = Stage::start(&[]).await?;
@@ -65,11 +62,7 @@ pub async fn run(options: &Options) -> Result<()> {
         );
         Ok(figures.rate())
     };
-    show(
-        "Reads, three shards",
-        median_ratio(options, async || reads_on(&sharded).await, async || reads_on(&stage).await)
-            .await?,
-    );
+    show("Reads, three shards", median_ratio(options, [&sharded, &stage], reads_on).await?);
     Ok(())
 }
 
