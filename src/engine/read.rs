@@ -322,6 +322,7 @@ impl Engine {
 
 /// Loads what is needed with plain reads. What was to be locked is only treated as if it were.
 async fn supply(session: &mut Session, ledger: &mut Ledger, needs: Vec<Need>) -> store::Result<()> {
+    // Each load has to meet one deadline.
     const KEYS_PER_LOAD: usize = 4096;
     let (as_if_locked, plain) = split(needs);
     for keys in plain.chunks(KEYS_PER_LOAD) {

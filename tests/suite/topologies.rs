@@ -238,8 +238,10 @@ fn is_mariadb() -> bool {
 async fn replicate(replica: &Mysql, primary: &Mysql) {
     let (status, change) =
         if is_mariadb() { ("MASTER", "MASTER") } else { ("BINARY LOG", "REPLICATION SOURCE") };
-    let end: mysql_async::Row = sql_connection(primary)
+    let end: mysql_async::Row = primary
+        .connect()
         .await
+        .unwrap()
         .query_first(format!("SHOW {status} STATUS"))
         .await
         .unwrap()
@@ -252,8 +254,10 @@ async fn replicate(replica: &Mysql, primary: &Mysql) {
     let source =
         format!(" {source}").replace(" _", if is_mariadb() { " MASTER_" } else { " SOURCE_" });
     let key = if is_mariadb() { "" } else { ", GET_SOURCE_PUBLIC_KEY = 1" };
-    sql_connection(replica)
+    replica
+        .connect()
         .await
+        .unwrap()
         .query_drop(format!(
             "SET GLOBAL read_only = ON; CHANGE {change} TO {source}{key}; START REPLICA"
         ))
@@ -268,7 +272,7 @@ async fn replicated_mysql() -> (Rig, Mysql) {
     for server in [&rig.mysql, &replica] {
         let users = "SET sql_log_bin = 0; CREATE USER 'copier'@'127.0.0.1' IDENTIFIED BY 'copier'; \
             GRANT REPLICATION SLAVE, REPLICATION CLIENT ON *.* TO 'copier'@'127.0.0.1'; GRANT ALL ON cartd.* TO 'copier'@'127.0.0.1'";
-        sql_connection(server).await.query_drop(users).await.unwrap();
+        server.connect().await.unwrap().query_drop(users).await.unwrap();
     }
     replicate(&replica, &rig.mysql).await;
     (rig, replica)
@@ -290,7 +294,7 @@ async fn mysql_switchovers_leave_a_linearizable_history() {
         rig.sql("SET GLOBAL read_only = ON; CREATE DATABASE IF NOT EXISTS marker").await;
         let marker = format!("m{}", rand::random::<u32>());
         rig.sql(&format!("CREATE TABLE marker.{marker} (id INT PRIMARY KEY)")).await;
-        let mut promoted = sql_connection(&replica).await;
+        let mut promoted = replica.connect().await.unwrap();
         eventually("the replica has caught up", async || {
             promoted.query_drop(format!("SELECT * FROM marker.{marker}")).await.is_ok()
         })

@@ -13,7 +13,7 @@ pub use futures_util::future::join_all;
 pub use instance::{CARTD, GUEST_SECRET, Instance};
 pub use mock::mock_server;
 pub use proxy::{Proxy, Side, Trap};
-pub use rig::{Rig, redis_command, sql_connection, start_mysql};
+pub use rig::{Rig, redis_command, start_mysql};
 pub use serde_json::{Value, json};
 
 /// How long anything may take before a test fails. It is no measure of speed.

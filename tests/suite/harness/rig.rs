@@ -54,10 +54,6 @@ pub async fn start_mysql(directory: &Path, more_options: &[&str]) -> Mysql {
     Mysql::start(directory, options).await.unwrap()
 }
 
-pub async fn sql_connection(mysql: &Mysql) -> Conn {
-    mysql.connect().await.unwrap()
-}
-
 pub async fn redis_command<T: redis::FromRedisValue>(redis: &Redis, words: &[&str]) -> T {
     let config = redis::AsyncConnectionConfig::new()
         .set_response_timeout(Some(super::PATIENCE))
@@ -169,13 +165,13 @@ impl Rig {
 
     /// Runs statements as a person at a prompt would. The connection can be used to go on.
     pub async fn sql(&self, statements: &str) -> Conn {
-        let mut connection = sql_connection(&self.mysql).await;
+        let mut connection = self.mysql.connect().await.unwrap();
         connection.query_drop(statements).await.unwrap();
         connection
     }
 
     pub async fn column<T: FromValue + Send + 'static>(&self, query: &str) -> Vec<T> {
-        sql_connection(&self.mysql).await.query(query).await.unwrap()
+        self.mysql.connect().await.unwrap().query(query).await.unwrap()
     }
 
     pub async fn number(&self, query: &str) -> i64 {
