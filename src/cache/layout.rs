@@ -158,9 +158,12 @@ impl Cache {
         }))
         .await?;
         self.discovered.lock().retain(|_, node| Arc::strong_count(node) > 1);
+        // Each numbered database of a server has its own keys, so it is another cache.
+        let database = self.template.redis_settings().db().to_string();
         let identity: Vec<_> = shards
             .iter()
             .flat_map(|shard| [shard.prefix.as_bytes(), shard.replid.as_bytes()])
+            .chain([database.as_bytes()])
             .collect();
         Ok(Layout { id: digest(&identity), shards })
     }

@@ -255,15 +255,12 @@ async fn a_role_swap_with_connections_left_open_brings_nothing_old_back() {
     assert_all_see(&shops, "c", 3).await;
 }
 
-#[tokio::test]
-async fn two_primaries_keep_the_cache_off_until_there_is_one() {
-    let (rig, shops, replica, _link) = shop_with_replica().await;
-    redis_command::<()>(&replica, &["REPLICAOF", "NO", "ONE"]).await;
-    shops[1].redis.switch_to(replica.port);
+/// Writes and reads on both instances until the cache has stayed off. Returns the cart's units.
+async fn assert_agree_with_the_cache_off(rig: &Rig, shops: &[Instance; 2]) -> i64 {
     let mut units = 1;
     eventually("a hold-down has passed", async || {
         units = shops[units as usize % 2].add("c", "mug", 1).await.units();
-        for shop in &shops {
+        for shop in shops {
             assert_eq!(shop.cart("c").await.units(), units);
         }
         rig.number("SELECT state = 'off' AND since < NOW(3) - INTERVAL 4 SECOND FROM cache_epoch")
@@ -271,8 +268,29 @@ async fn two_primaries_keep_the_cache_off_until_there_is_one() {
             == 1
     })
     .await;
+    units
+}
+
+#[tokio::test]
+async fn two_primaries_keep_the_cache_off_until_there_is_one() {
+    let (rig, shops, replica, _link) = shop_with_replica().await;
+    redis_command::<()>(&replica, &["REPLICAOF", "NO", "ONE"]).await;
+    shops[1].redis.switch_to(replica.port);
+    let units = assert_agree_with_the_cache_off(&rig, &shops).await;
     shops[0].redis.switch_to(replica.port);
     assert_all_see(&shops, "c", units).await;
+}
+
+#[tokio::test]
+async fn two_databases_of_one_redis_keep_the_cache_off_until_there_is_one() {
+    let (rig, shops) = Rig::with_shop().await;
+    warm(&shops).await;
+    let [first] = shops;
+    let second = rig.instance(&[("CARTD_REDIS_URL", &format!("{}/1", rig.redis.url()))]).await;
+    let mut shops = [first, second];
+    let units = assert_agree_with_the_cache_off(&rig, &shops).await;
+    shops[0].kill();
+    assert_all_see(&shops[1..], "c", units).await;
 }
 
 #[tokio::test]
