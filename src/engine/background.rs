@@ -8,6 +8,7 @@ use crate::shop::job::JobKind;
 use crate::store::binlog::FOLLOWER;
 
 const KEEP_ROLE_EVERY: Duration = Duration::from_millis(200);
+pub(super) const TRY_TO_FOLLOW_EVERY: Duration = Duration::from_millis(200);
 
 impl Engine {
     pub fn start_chores(self: &Arc<Self>, chores: Chores) {
@@ -28,7 +29,7 @@ impl Engine {
             }
             Ok(())
         });
-        self.repeat_as_leader(FOLLOWER, Duration::from_millis(200), |engine| async move {
+        self.repeat_as_leader(FOLLOWER, TRY_TO_FOLLOW_EVERY, |engine| async move {
             engine.follow_binlog().await
         });
         self.repeat_as_leader(

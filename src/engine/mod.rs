@@ -31,9 +31,9 @@ pub use webhook::Webhook;
 use crate::cache::{self, Cache, Layout};
 use crate::shop::cart::IdleRules;
 use crate::shop::refusal::Refusal;
-use crate::shop::values::{Currency, Token};
+use crate::shop::values::Currency;
 use crate::store::binlog::FOLLOWER;
-use crate::store::epoch::State;
+use crate::store::epoch::{Epoch, State};
 use crate::store::{self, Store};
 
 pub use crate::store::events::NumberedEvent;
@@ -144,12 +144,9 @@ impl Engine {
     /// As `start`, for a command that an operator runs. An instance that reaches another Redis,
     /// or none, turns the cache off for everyone, which a slip in a command's settings must not do.
     pub async fn start_for_command(self: &Arc<Self>) -> std::result::Result<(), StartError> {
-        if let Some(redis_id) = self.redis_in_use().await? {
-            let cause = match self.first_probe().await {
-                Ok(layout) if layout.id == redis_id => return self.start().await,
-                Ok(_) => "it leads to another one".into(),
-                Err(error) => error.to_string(),
-            };
+        if let Some(cause) = self.why_not_on_the_epochs_redis().await
+            && self.is_any_instance_serving().await?
+        {
             let reason = format!(
                 "CARTD_REDIS_URL does not reach the Redis that the running instances use: {cause}"
             );
@@ -158,15 +155,25 @@ impl Engine {
         self.start().await
     }
 
-    /// Its identity, if instances are serving with the cache on.
-    async fn redis_in_use(&self) -> store::Result<Option<Token>> {
-        let mut session = self.store.session().await?;
-        // Whenever any instance is serving, one has this role, even if there is no binlog to follow.
-        if !session.is_led(FOLLOWER).await? {
-            return Ok(None);
+    /// `None` also if the cache is off, or if there is no epoch yet.
+    async fn why_not_on_the_epochs_redis(&self) -> Option<String> {
+        let epoch = self.epoch().await.ok().filter(|epoch| epoch.state == State::On)?;
+        match self.first_probe().await {
+            Ok(layout) => (layout.id != epoch.redis_id).then(|| "it leads to another one".into()),
+            Err(error) => Some(error.to_string()),
         }
-        let epoch = session.standing().await?.epoch;
-        Ok((epoch.state == State::On).then_some(epoch.redis_id))
+    }
+
+    /// One of them has the follower's role, even with no binlog, except while that changes hands.
+    async fn is_any_instance_serving(&self) -> store::Result<bool> {
+        let mut session = self.store.session().await?;
+        for _ in 0..5 {
+            if session.is_led(FOLLOWER).await? {
+                return Ok(true);
+            }
+            tokio::time::sleep(background::TRY_TO_FOLLOW_EVERY).await;
+        }
+        Ok(false)
     }
 
     /// A first TLS handshake can miss its deadline, which would hide a certificate that is wrong.
@@ -180,8 +187,12 @@ impl Engine {
         self.probe().await
     }
 
+    async fn epoch(&self) -> store::Result<Epoch> {
+        Ok(self.store.session().await?.standing().await?.epoch)
+    }
+
     pub async fn has_schema(&self) -> bool {
-        async { self.store.session().await?.standing().await }.await.is_ok()
+        self.epoch().await.is_ok()
     }
 
     pub fn currency(&self) -> &Currency {

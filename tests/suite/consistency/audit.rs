@@ -2,6 +2,9 @@
 
 use std::cell::Cell;
 
+use cartd::store::Store;
+use cartd::store::binlog::FOLLOWER;
+
 use super::*;
 
 /// An edit that the follower cannot see.
@@ -163,7 +166,8 @@ async fn a_command_with_the_wrong_redis_leaves_the_cache_alone() {
         shops[0].cache_status().await["binlog"]["following"] == true
     })
     .await;
-    for url in [other.url(), format!("redis://127.0.0.1:{}", unreachable.port)] {
+    let other_database = format!("{}/1", rig.redis.url());
+    for url in [other.url(), other_database, format!("redis://127.0.0.1:{}", unreachable.port)] {
         let wrong = [("CARTD_REDIS_URL", &*url)];
         for arguments in [["cache", "audit"], ["import", "file.csv"]] {
             let (code, said) = rig.cartd(&arguments, &wrong).await;
@@ -172,6 +176,36 @@ async fn a_command_with_the_wrong_redis_leaves_the_cache_alone() {
         assert_eq!(rig.cartd(&["import", "file.csv", "--dry-run"], &wrong).await.0, Some(0));
     }
     assert_eq!(rig.epoch_id().await, epoch);
+}
+
+#[tokio::test]
+async fn a_command_with_the_wrong_redis_tells_a_handover_from_a_shop_that_is_stopped() {
+    let (rig, shops) = warm_shop().await;
+    drop(shops);
+    let store = Store::new(&rig.mysql.url(), None).unwrap();
+    let is_led = async || store.session().await.unwrap().is_led(FOLLOWER).await.unwrap();
+    eventually("the role is free", async || !is_led().await).await;
+    std::fs::write(rig.path("file.csv"), "sku,price\nmug,1.00\n").unwrap();
+    let (other, mysql) = (rig.another_redis("other", "").await, Proxy::to(rig.mysql.port).await);
+    let wrong =
+        [("CARTD_REDIS_URL", &*other.url()), ("CARTD_MYSQL_URL", &*rig.mysql.url_at(mysql.port))];
+    let import = async || rig.cartd(&["import", "file.csv"], &wrong).await;
+
+    let mut first_look = mysql.trap(Side::Reply, "IS_USED_LOCK");
+    let take_over = async {
+        first_look.sprung().await;
+        let mut successor = store.session().await.unwrap();
+        assert!(successor.try_lead(FOLLOWER, 0).await.unwrap());
+        first_look.release().await;
+        successor
+    };
+    let ((code, said), successor) = tokio::join!(import(), take_over);
+    assert!(code == Some(2) && said.contains("CARTD_REDIS_URL"), "{said}");
+
+    drop(successor);
+    eventually("the role is free", async || !is_led().await).await;
+    let (code, said) = import().await;
+    assert_eq!(code, Some(0), "{said}");
 }
 
 #[tokio::test]
