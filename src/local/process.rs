@@ -40,6 +40,8 @@ pub(super) fn find_program(names: &[&str]) -> Result<PathBuf> {
     let directories =
         std::env::split_paths(&path).chain(["/usr/sbin".into(), "/usr/libexec".into()]);
     directories
+        // A server is started in a directory of its own, where a relative path leads elsewhere.
+        .filter_map(|directory| directory.canonicalize().ok())
         .flat_map(|directory| names.iter().map(move |name| directory.join(name)))
         .find(|program| program.is_file())
         .with_context(|| {

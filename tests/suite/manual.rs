@@ -169,3 +169,13 @@ async fn dev_leaves_the_temporary_tables_of_other_servers_alone() {
     let _dev = Dev::start(&[("TMPDIR", shared.path().to_str().unwrap())]).await;
     assert!(table.exists());
 }
+
+#[tokio::test]
+async fn dev_finds_its_servers_through_a_relative_path() {
+    // From the directory that it starts in, and from no other, this leads to the root.
+    let up = "../".repeat(std::env::temp_dir().canonicalize().unwrap().components().count());
+    let path = std::env::var("PATH").unwrap();
+    let relative: Vec<_> = path.split(':').map(|directory| format!("{up}{directory}")).collect();
+    let dev = Dev::start(&[("PATH", &format!("{}:{path}", relative.join(":")))]).await;
+    dev.api.until_ready().await;
+}
