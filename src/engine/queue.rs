@@ -261,11 +261,10 @@ impl Turn {
     }
 
     /// Ends the turn, and returns when it is time to answer its callers.
-    pub async fn end(mut self, put_off: Vec<(Write, Option<Key>)>) {
+    pub async fn end(self, put_off: Vec<(Write, Option<Key>)>) {
         let engine = self.engine.clone();
         let next_is_decided = engine.writes.decided.notified();
-        let unparked = engine.writes.state.lock().release(&mut self);
-        self.put_back(put_off);
+        let unparked = self.release_and_put_back(put_off);
         if unparked >= CROWD {
             let _ = tokio::time::timeout(LONGEST_HEAD_START, next_is_decided).await;
         }
@@ -273,9 +272,11 @@ impl Turn {
 
     /// Finds a next chance for the writes that the turn did not carry out.
     /// Each comes with the row that it found locked, if that was the reason.
-    fn put_back(self, put_off: Vec<(Write, Option<Key>)>) {
+    /// Returns how many other writes were parked on the turn's rows.
+    fn release_and_put_back(mut self, put_off: Vec<(Write, Option<Key>)>) -> usize {
         let engine = self.engine.clone();
         let mut state = engine.writes.state.lock();
+        let unparked = state.release(&mut self);
         let starving = state.take_starving();
         let mut waiters = Vec::new();
         for (mut write, busy) in put_off.into_iter().rev() {
@@ -314,6 +315,7 @@ impl Turn {
         for turn in waiters {
             tokio::spawn(engine.clone().run_waiter(turn));
         }
+        unparked
     }
 }
 
