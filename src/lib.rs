@@ -8,6 +8,7 @@ pub mod cli;
 pub mod engine;
 mod http;
 mod idle;
+mod json;
 pub mod local;
 mod retry;
 pub mod sheet;

@@ -14,6 +14,7 @@ use tokio::sync::SemaphorePermit;
 use super::App;
 use super::auth::Caller;
 use super::problem::{Answer, Problem, Trouble};
+use crate::json::Json;
 use crate::shop::command::{Command, Idempotency, Request};
 use crate::shop::values::{Token, digest};
 
@@ -110,7 +111,7 @@ fn parse<T: DeserializeOwned>(json: &[u8]) -> Answer<T> {
     {
         return Ok(value);
     }
-    let value: serde_json::Value = serde_json::from_slice(json)
+    let Json(value) = serde_json::from_slice(json)
         .map_err(|error| Trouble::InvalidJson { reason: error.to_string() })?;
     if !value.is_object() {
         return Err(Problem::invalid("the body must be a JSON object"));
@@ -145,7 +146,7 @@ impl<T: DeserializeOwned> FromRequest<App> for Write<T> {
         let value = parse(json)?;
         // A retry is the same request however its JSON is spaced or ordered.
         let canonical = || {
-            let mut value: serde_json::Value = serde_json::from_slice(json).unwrap_or_default();
+            let Json(mut value) = serde_json::from_slice(json).unwrap_or_default();
             value.sort_all_objects();
             value.to_string()
         };

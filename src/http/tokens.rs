@@ -4,6 +4,8 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use aws_lc_rs::hmac;
+use base64::Engine as _;
+use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use jsonwebtoken::jwk::Jwk;
 use jsonwebtoken::{AlgorithmFamily, DecodingKey, Header, Validation};
 use parking_lot::RwLock;
@@ -11,6 +13,7 @@ use serde_json::Value;
 
 use super::auth::unauthorized;
 use super::problem::{Answer, Problem, Trouble};
+use crate::json::{Json, may_hide_json};
 use crate::shop::values::{CartId, Token, digest};
 
 /// Signs and checks guest tokens. A token is the cart's id and a signature, so nothing is stored.
@@ -119,8 +122,8 @@ impl Jwts {
     }
 
     async fn claims(&self, token: &str) -> Answer<Value> {
-        let header = jsonwebtoken::decode_header(token)
-            .map_err(|_| unauthorized("this is not a valid key or token"))?;
+        let header =
+            header_of(token).ok_or_else(|| unauthorized("this is not a valid key or token"))?;
         let mut validation = Validation::new(header.alg);
         validation.set_issuer(&[&self.config.issuer]);
         validation.set_audience(&[&self.config.audience]);
@@ -139,10 +142,10 @@ impl Jwts {
         let mut reason = "no known key signed it".to_owned();
         for key in keys {
             use jsonwebtoken::errors::ErrorKind;
-            reason = match jsonwebtoken::decode(token, key, &validation)
+            reason = match jsonwebtoken::decode::<Json>(token, key, &validation)
                 .map_err(jsonwebtoken::errors::Error::into_kind)
             {
-                Ok(decoded) => return Ok(decoded.claims),
+                Ok(decoded) => return Ok(decoded.claims.0),
                 Err(ErrorKind::ExpiredSignature) => "it has expired".into(),
                 Err(ErrorKind::ImmatureSignature) => "its time has not begun".into(),
                 Err(ErrorKind::InvalidIssuer) => "it is from another issuer".into(),
@@ -197,6 +200,12 @@ impl Jwts {
         });
         Ok(KeySet { keys: keys.collect(), fetched_at: Instant::now() })
     }
+}
+
+/// The library reads the fields that it does not know as `Value`, before it checks the signature.
+fn header_of(token: &str) -> Option<Header> {
+    let json = URL_SAFE_NO_PAD.decode(token.split('.').next()?).ok()?;
+    serde_json::from_str(str::from_utf8(&json).ok().filter(|json| !may_hide_json(json))?).ok()
 }
 
 impl KeySet {

@@ -12,6 +12,8 @@ use utoipa::openapi::RefOr;
 use utoipa::openapi::schema::{KnownFormat, ObjectBuilder, Schema, SchemaFormat, Type};
 use utoipa::{PartialSchema, ToSchema};
 
+use crate::json::Json;
+
 /// An amount in the currency's minor unit.
 pub type Money = i64;
 
@@ -186,7 +188,7 @@ macro_rules! number_type {
 
         impl<'de> Deserialize<'de> for $name {
             fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
-                let given = serde_json::Value::deserialize(input)?;
+                let Json(given) = Json::deserialize(input)?;
                 given
                     .as_i64()
                     .map_or_else(|| Err(Self::refuse(given.to_string())), Self::new)

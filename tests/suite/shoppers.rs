@@ -313,3 +313,18 @@ async fn shoppers_guests_and_wrong_codes_are_rate_limited_behind_a_proxy() {
         );
     }
 }
+
+#[tokio::test]
+async fn no_part_of_a_jwt_has_json_read_out_of_a_string() {
+    let rig = Rig::start().await;
+    let [shop] = rig.shop(&[ISSUER, AUDIENCE, ("CARTD_JWT_SECRET", JWT_SECRET)]).await;
+    let hiding = |json: &str| json!({"$serde_json::private::RawValue": json});
+    let token = signed(JWT_SECRET.as_bytes(), &claims("c", json!({"profile": hiding("[")})));
+    shop.cart("c").token(Some(&token)).await.ok();
+
+    let mut header = Header::default();
+    header.extras.insert("other", hiding("[]"));
+    let key = EncodingKey::from_secret(JWT_SECRET.as_bytes()).unwrap();
+    let token = jsonwebtoken::encode(&header, &claims("c", json!({})), &key).unwrap();
+    shop.cart("c").token(Some(&token)).await.refused(401, "unauthorized");
+}
