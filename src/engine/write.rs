@@ -120,8 +120,10 @@ impl Engine {
             }
         }
         let mut busy = HashSet::default();
+        let mut refused_late = Vec::new();
         let mut opened: Option<(Ledger, Epoch)> = None;
         loop {
+            let is_later_round = opened.is_some();
             let (mut lock, plain) = split(std::mem::take(&mut wanted));
             busy.extend(turn.hold_more(&mut lock));
             let copy_revision = opened.as_ref().map(|(ledger, _)| ledger.catalog().revision());
@@ -138,12 +140,20 @@ impl Engine {
             busy.extend(loaded.busy.drain());
             absorb(&mut ledger, loaded, copy_revision);
 
-            for (write, verdict) in
-                batch.iter_mut().zip(&mut verdicts).filter(|(_, verdict)| verdict.is_none())
-            {
-                *verdict = decide(write, &mut ledger, &busy, &mut wanted);
+            let writes = batch.iter_mut().zip(&mut verdicts).enumerate();
+            for (place, (write, verdict)) in writes.filter(|(_, (_, verdict))| verdict.is_none()) {
+                // The first may take all that it needs, or one large write would be put off for ever.
+                *verdict = if place > 0 && ledger.effort() > MAX_EFFORT {
+                    Some(Verdict::PutOff(None))
+                } else {
+                    decide(write, &mut ledger, &busy, &mut wanted)
+                };
+                if is_later_round && matches!(verdict, Some(Verdict::Decided(Err(_)))) {
+                    refused_late.extend(write.request.receipt());
+                }
             }
             if wanted.is_empty() {
+                ensure_still_absent(session, refused_late).await?;
                 return Ok((ledger, epoch, verdicts.into_iter().flatten().collect()));
             }
             opened = Some((ledger, epoch));
@@ -301,6 +311,20 @@ enum Recovery {
     GiveUp(Error),
 }
 
+/// A receipt that is absent has no lock, and a refusal inserts none that could collide. So a copy
+/// of the request may have succeeded between two rounds, and be the very reason for the refusal.
+async fn ensure_still_absent(session: &mut Session, mut receipts: Vec<Key>) -> store::Result<()> {
+    if receipts.is_empty() {
+        return Ok(());
+    }
+    receipts.sort_unstable();
+    let found = session.load_for_update(&[], &receipts).await?.plain;
+    if found.iter().any(|(_, receipt)| receipt.is_some()) {
+        return Err(store::Error::Conflict);
+    }
+    Ok(())
+}
+
 /// `None` if the write needs more to be loaded, which is then added to `wanted`.
 fn decide(
     write: &mut Write,
@@ -308,9 +332,6 @@ fn decide(
     busy: &HashSet<Key>,
     wanted: &mut Vec<(Key, Access)>,
 ) -> Option<Verdict> {
-    if ledger.effort() > MAX_EFFORT {
-        return Some(Verdict::PutOff(None));
-    }
     let needs = match write.request.decide(ledger) {
         Ok(outcome) => return Some(Verdict::Decided(Ok(outcome))),
         Err(Stop::Refused(refusal)) => return Some(Verdict::Decided(Err(refusal))),

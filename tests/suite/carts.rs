@@ -175,7 +175,12 @@ async fn a_cart_stops_at_500_lines_and_at_totals_that_javascript_holds() {
         shop.patch("long", json!([line(500)])).await.refused(409, "limit_exceeded")["limit"],
         500
     );
-    assert_eq!(shop.patch("long", json!([line(499)])).await.units(), 501);
+    let cart = shop.patch("long", json!([line(499)])).await;
+    assert_eq!(cart.units(), 501);
+    // The most work that one request can ask for, which is more than a batch's share.
+    let raise =
+        json!({"action": "set_quantity", "line_id": cart.json["items"][0]["id"], "quantity": 2});
+    assert_eq!(shop.patch("long", json!(vec![raise; 1000])).await.units(), 502);
 
     shop.set_price("yacht", 100_000_000_000).await;
     shop.put("/admin/products/yacht", json!({"name": "Y", "prices": {"USD": 100_000_000_001_i64}}))
@@ -282,4 +287,19 @@ async fn a_repeated_key_changes_nothing_and_shows_the_cart_as_it_is_now() {
     b.add("c", "mug", 1).await.ok();
     b.delete("/v1/carts/c").key("k2").await.is(204);
     assert_eq!(a.cart("c").await.units(), 1);
+}
+
+#[tokio::test]
+async fn no_key_of_an_object_has_json_read_out_of_a_string() {
+    // serde_json's own `Value` does that for this key, and counts the depth from 0 again.
+    const KEY: &str = "$serde_json::private::RawValue";
+    let (rig, [shop]) = Rig::with_shop().await;
+    let add = |item| shop.post("/v1/carts/c/items", item);
+    let noted = |note| json!({"sku": "mug", "quantity": 1, "attributes": {KEY: note}});
+    add(noted("x")).key("k").await.ok();
+    add(noted("y")).key("k").await.refused(422, "idempotency_key_reused");
+    add(json!({"sku": "mug", "quantity": {KEY: "2"}})).await.refused(422, "invalid");
+    add(json!({"sku": "mug", "other": {KEY: "["}})).await.refused(422, "invalid");
+    let stored = rig.column::<String>("SELECT attributes FROM cart_items").await;
+    assert_eq!(stored, [json!({KEY: "x"}).to_string()]);
 }
