@@ -85,7 +85,7 @@ pub fn check_out(
     if let Some((pending_id, pending)) = Order::pending_for(ledger, &cart, Access::Locked)? {
         if pending.expires_at <= ledger.now {
             order::expire(ledger, &pending_id)?;
-        } else if pending.terms == terms {
+        } else if pending.terms.is_same_checkout(&terms) {
             return Ok(Placed { id: pending_id, is_new: false });
         } else {
             order::cancel(ledger, &pending_id)?;

@@ -64,7 +64,7 @@ pub struct Order {
     pub expires_at: Time,
 }
 
-/// What was agreed. It never changes, and two checkouts with equal terms are the same checkout.
+/// What was agreed. It never changes.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Terms {
     pub customer: Option<CustomerId>,
@@ -89,6 +89,16 @@ pub struct OrderLine {
 }
 
 impl Terms {
+    /// Renaming a product must not cancel an order that is being paid for.
+    pub fn is_same_checkout(&self, other: &Self) -> bool {
+        let unnamed = |terms: &Self| {
+            let mut terms = terms.clone();
+            terms.lines.iter_mut().for_each(|line| line.name = Name::stored(""));
+            terms
+        };
+        unnamed(self) == unnamed(other)
+    }
+
     pub fn subtotal(&self) -> Money {
         self.lines.iter().map(|line| line.quantity * line.unit_price).sum()
     }

@@ -130,6 +130,8 @@ async fn a_cart_has_one_pending_order() {
         join_all((0..10).map(|tab| shops[tab % 2].check_out("c", json!({})).into_future())).await;
     assert_eq!(tabs.iter().filter(|reply| reply.status == 201).count(), 1);
     assert!(tabs.iter().all(|reply| reply.status < 300 && reply.json == tabs[0].json));
+    a.put("/admin/products/mug", json!({"name": "Beaker", "prices": {"USD": 1250}})).await.ok();
+    assert_eq!(b.check_out("c", json!({})).await.ok(), tabs[0].json, "a name is no change");
 
     // All the stock is in the first order, which the second replaces.
     let second = b.check_out("c", json!({"shipping": 100})).await.is(201);
