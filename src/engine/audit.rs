@@ -1,4 +1,4 @@
-//! Compares what Redis holds with MySQL, and repairs what differs.
+//! Compares what Redis and this instance hold with MySQL, and repairs what differs.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -71,5 +71,36 @@ impl Engine {
             tokio::time::sleep(pause).await;
         }
         Ok(())
+    }
+
+    /// One slow pass over this instance's copy of the catalog, for edits that the binlog did not tell of.
+    pub(super) async fn audit_catalog_copy(&self) -> Result<()> {
+        let Some(copy) = self.copies.newest() else { return Ok(()) };
+        let mut entries = copy.entries();
+        loop {
+            let mut kept: Vec<_> = entries.by_ref().take(GENTLE_KEYS).collect();
+            if kept.is_empty() {
+                return Ok(());
+            }
+            kept.sort_unstable_by(|a, b| a.0.cmp(&b.0));
+            let keys: Vec<_> = kept.iter().map(|(key, _)| key.clone()).collect();
+            let mut session = self.store.session().await?;
+            let loaded = session.load(&[], &keys).await?;
+            // This catches the copy up, which takes out of it whatever cartd itself has changed.
+            let ledger = self.ledger(&mut session, &loaded.standing).await?;
+            drop(session);
+            if ledger.catalog().id != copy.id {
+                return Ok(());
+            }
+            let is_wrong = |((key, kept), (_, stored)): &(_, (_, _))| {
+                kept != stored && copy.get(key).as_ref() == Some(kept)
+            };
+            if let Some(((key, _), _)) = kept.into_iter().zip(loaded.plain).find(is_wrong) {
+                tracing::warn!(kind = ?key.kind, id = ?key.id, "reading the catalog afresh, as it differs from MySQL");
+                self.copies.forget();
+                return Ok(());
+            }
+            tokio::time::sleep(GENTLE_PAUSE).await;
+        }
     }
 }

@@ -22,12 +22,8 @@ impl Engine {
             second,
             |engine| async move { engine.share_read_counts().await },
         );
-        self.repeat("catalog copy", Duration::from_secs(60), |engine| async move {
-            // With no binlog to follow, this is what brings in a price that was changed by hand.
-            if !engine.store.session().await?.is_binlog_followed().await? {
-                engine.copies.forget();
-            }
-            Ok(())
+        self.repeat("catalog audit", Duration::from_secs(10), |engine| async move {
+            engine.audit_catalog_copy().await
         });
         self.repeat_as_leader(FOLLOWER, TRY_TO_FOLLOW_EVERY, |engine| async move {
             engine.follow_binlog().await

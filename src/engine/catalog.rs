@@ -26,6 +26,10 @@ impl Copies {
         self.0.lock().as_ref().filter(|(id, _)| *id == epoch.id).map(|(_, copy)| copy.clone())
     }
 
+    pub fn newest(&self) -> Option<Arc<CatalogCopy>> {
+        self.0.lock().as_ref().map(|(_, copy)| copy.clone())
+    }
+
     pub fn forget(&self) {
         *self.0.lock() = None;
     }

@@ -44,6 +44,10 @@ impl CatalogCopy {
         self.entries.get(key)
     }
 
+    pub fn entries(&self) -> impl Iterator<Item = (Key, Option<Record>)> {
+        self.entries.iter()
+    }
+
     /// Keeps a record that was read after the copy was seen to be at `seen_revision`.
     pub fn keep(&self, seen_revision: i64, key: &Key, record: &Option<Record>) {
         let revision = self.revision.lock();

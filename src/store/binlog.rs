@@ -157,7 +157,8 @@ impl Session {
 pub struct Binlog {
     stream: BinlogStream,
     database: String,
-    file: String,
+    /// The end of the last event that has a position. Those in a compressed transaction have none.
+    read_to: Position,
     /// The end of the last whole transaction.
     pub position: Position,
     transaction: Transaction,
@@ -197,7 +198,7 @@ impl Store {
         Ok(Binlog {
             stream,
             database: self.database().to_owned(),
-            file: from.file.clone(),
+            read_to: from.clone(),
             position: from,
             transaction: Transaction::default(),
         })
@@ -214,14 +215,14 @@ impl Binlog {
             .await
             .ok_or_else(|| Error::Unavailable("the binlog stream ended".into()))?;
         let event = event.map_err(|error| advise(error.into()))?;
+        if event.header().log_pos() > 0 {
+            self.read_to.offset = event.header().log_pos().into();
+        }
         if !self.read(&event) {
             return Ok(Damage::default());
         }
-        // Events inside a compressed transaction have no position of their own.
-        if event.header().log_pos() > 0 {
-            self.position.file.clone_from(&self.file);
-            self.position.offset = event.header().log_pos().into();
-        }
+        self.position.file.clone_from(&self.read_to.file);
+        self.position.offset = self.read_to.offset;
         self.read_rows();
         Ok(std::mem::take(&mut self.transaction).damage)
     }
@@ -247,7 +248,7 @@ impl Binlog {
             }
             // The greeting is a made-up rotation, whose name can end in its own checksum.
             Ok(Some(EventData::RotateEvent(rotate))) if event.header().log_pos() > 0 => {
-                self.file = rotate.name().into_owned()
+                self.read_to.file = rotate.name().into_owned()
             }
             Ok(Some(EventData::TableMapEvent(map))) => {
                 self.transaction.names_our_tables |= self.kind_in(&map).is_some()

@@ -16,12 +16,15 @@ use crate::shop::values::{Token, digest};
 
 pub const DEADLINE: Duration = Duration::from_secs(5);
 const MAX_CONNECTIONS: usize = 32;
+/// A server sends events up to this size, whatever its own `max_allowed_packet` is.
+const MAX_BINLOG_EVENT_BYTES: usize = 1 << 30;
 
 /// MySQL frees the locks of an instance that has been silent for `wait_timeout` seconds.
 const SETTINGS: &str = "SET NAMES utf8mb4, autocommit = 1, time_zone = '+00:00', \
     sql_mode = 'STRICT_ALL_TABLES,NO_ENGINE_SUBSTITUTION', innodb_lock_wait_timeout = 1, \
     lock_wait_timeout = 2, wait_timeout = 4, net_write_timeout = 4, sql_select_limit = DEFAULT, \
-    sql_safe_updates = 0, sql_quote_show_create = 1 /*M! , in_predicate_conversion_threshold = 0 */";
+    sql_safe_updates = 0, sql_quote_show_create = 1, completion_type = 'NO_CHAIN' \
+    /*M! , in_predicate_conversion_threshold = 0 */";
 /// Well inside `wait_timeout`, so that we never pick a connection that MySQL has closed.
 const MAX_IDLE: Duration = Duration::from_secs(2);
 
@@ -84,6 +87,7 @@ impl Store {
             .prefer_socket(false)
             .tcp_nodelay(true)
             .stmt_cache_size(0)
+            .max_allowed_packet(Some(MAX_BINLOG_EVENT_BYTES))
             .ssl_opts(tls);
         Ok(Self(Arc::new(Shared {
             options: options.into(),

@@ -88,7 +88,7 @@ async fn buyers_of_a_sold_out_sku_are_turned_away_without_mysql() {
         })
         .await;
 
-        let queries = b.mysql.count("mug");
+        let queries = ["FROM stock p", "order_items"].map(|table| b.mysql.count(table));
         for buyer in 0..100 {
             let call = if buyer % 2 == 0 {
                 b.buy("mug", 1)
@@ -97,7 +97,7 @@ async fn buyers_of_a_sold_out_sku_are_turned_away_without_mysql() {
             };
             assert_eq!(call.await.refused(409, "out_of_stock")["available"], 0);
         }
-        assert_eq!(queries(), 0);
+        assert_eq!(queries.map(|count| count()), [0, 0]);
         assert_eq!(b.buy("mug", 1).key(&key).await.is(201)["id"], order["id"]);
     }
 }

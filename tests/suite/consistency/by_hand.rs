@@ -29,8 +29,22 @@ async fn until_followed(shop: &Api) -> String {
     shop.cache_status().await["binlog"]["instance"].as_str().unwrap().into()
 }
 
+async fn until_the_checkpoint_moves(rig: &Rig) {
+    let first_position = rig.number("SELECT position FROM cache_follower").await;
+    eventually("the follower has saved a place of its own finding", async || {
+        rig.sql("UPDATE cart_items SET position = position + 1").await;
+        rig.number("SELECT position FROM cache_follower").await > first_position
+    })
+    .await;
+}
+
 async fn followed_shop() -> (Rig, [Instance; 2]) {
-    let (rig, [follower]) = Rig::with_shop().await;
+    followed_shop_on(&[]).await
+}
+
+async fn followed_shop_on(mysql_options: &[&str]) -> (Rig, [Instance; 2]) {
+    let rig = Rig::with_mysql_options(mysql_options).await;
+    let [follower] = rig.shop(&[]).await;
     until_followed(&follower).await;
     let shops = [follower, rig.instance(&[]).await];
     warm(&shops).await;
@@ -133,24 +147,44 @@ async fn savepoints_and_long_transactions_hide_no_edit() {
 
 #[tokio::test]
 async fn a_compressed_binlog_hides_no_edit() {
-    let (rig, shops) = followed_shop().await;
-    rig.sql("/*M! SET GLOBAL log_bin_compress = ON */ /*!80020 SET GLOBAL binlog_transaction_compression = ON */").await;
+    let options = ["--loose-log-bin-compress=ON", "--loose-binlog-transaction-compression=ON"];
+    let (rig, shops) = followed_shop_on(&options).await;
     // MariaDB compresses only long events: here the first edit's, and not the second's.
     let edits = "BEGIN; UPDATE cart_items SET quantity = 2, attributes = REPEAT(' ', 1000); \
         INSERT INTO stock (sku, on_hand) VALUES ('tee', 1); COMMIT";
     assert_shows(&rig, &shops, edits, 2500).await;
+    // The first move may be past the statements of a start, which are not compressed.
+    for _ in 0..2 {
+        until_the_checkpoint_moves(&rig).await;
+    }
+}
+
+#[tokio::test]
+async fn an_event_that_is_larger_than_a_packet_does_not_stop_the_follower() {
+    let (rig, shops) = followed_shop_on(&["--max-allowed-packet=4M"]).await;
+    // The update's event has the row twice.
+    rig.sql(
+        "CREATE DATABASE blog; USE blog; CREATE TABLE photos (id INT PRIMARY KEY, data LONGBLOB); \
+         INSERT INTO photos VALUES (1, REPEAT('x', 3000000)); UPDATE photos SET id = 2",
+    )
+    .await;
+    assert_shows(&rig, &shops, "UPDATE cart_items SET quantity = 2", 2500).await;
+}
+
+#[tokio::test]
+async fn a_price_edit_that_the_binlog_leaves_out_is_found_by_the_audit() {
+    let (rig, shops) = followed_shop().await;
+    rig.sql("SET sql_log_bin = 0; UPDATE product_prices SET amount = 5").await;
+    for shop in &shops {
+        eventually("the price shows", async || shop.cart("c").await.ok()["total"] == 5).await;
+    }
 }
 
 #[tokio::test]
 async fn a_handover_misses_nothing() {
     let (rig, mut shops) = followed_shop().await;
     let epoch = rig.epoch_id().await;
-    let first_position = rig.number("SELECT position FROM cache_follower").await;
-    eventually("the follower has saved a place of its own finding", async || {
-        rig.sql("UPDATE cart_items SET position = position + 1").await;
-        rig.number("SELECT position FROM cache_follower").await > first_position
-    })
-    .await;
+    until_the_checkpoint_moves(&rig).await;
     shops[0].kill();
     assert_shows(&rig, &shops[1..], "UPDATE cart_items SET quantity = 2", 2500).await;
     assert!(until_followed(&shops[1]).await.ends_with(&shops[1].port().to_string()));

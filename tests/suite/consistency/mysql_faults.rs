@@ -1,5 +1,7 @@
 //! With MySQL gone nothing is served past the lease, and nothing needs a restart.
 
+use cartd::store::epoch::Blame;
+
 use super::*;
 
 #[tokio::test]
@@ -98,4 +100,20 @@ async fn a_mysql_that_has_become_read_only_is_not_read() {
     shop.add("c", "mug", 1).await.refused(503, "service_unavailable");
     rig.sql("SET GLOBAL read_only = OFF").await;
     assert_eq!(shop.add("c", "mug", 1).await.units(), 2);
+}
+
+#[tokio::test]
+async fn a_server_that_chains_transactions_leaves_none_open() {
+    let rig = Rig::with_mysql_options(&["--completion-type=CHAIN"]).await;
+    let shops = rig.shop::<2>(&[]).await;
+    warm(&shops).await;
+    let store = cartd::store::Store::new(&rig.mysql.url(), None).unwrap();
+    let mut session = store.session().await.unwrap();
+    let epoch = session.load_for_update(&[], &[]).await.unwrap().standing.epoch;
+    session.commit().await.unwrap();
+    // The others must see each step of the epoch as it is taken.
+    session.drain(&epoch, Blame { instance: "the test", reason: "none" }).await.unwrap();
+    assert_ne!(rig.epoch_id().await, epoch.id);
+    shops[0].add("c", "mug", 1).await.ok();
+    assert_all_see(&shops, "c", 2).await;
 }
