@@ -56,7 +56,8 @@ macro_rules! list {
         #[utoipa::path(get, path = $path, params($query), responses((status = 200, body = $page)))]
         async fn $handler(State(app): State<App>, _: Admin, Query(query): Query<$query>) -> Answer {
             let filter = Filter::$filter { $($field: query.$field),* };
-            let (found, next) = app.engine.list(&filter, query.after.as_deref(), page_size(query.limit, 50, 200)?).await?;
+            let after = query.after.as_deref().filter(|after| !after.is_empty());
+            let (found, next) = app.engine.list(&filter, after, page_size(query.limit, 50, 200)?).await?;
             let page = $page { $items: found.into_iter().map(Shown).collect(), next: next.map(Into::into) };
             Ok(respond::json(StatusCode::OK, &page))
         }
