@@ -33,6 +33,8 @@ pub enum Field {
     Parent,
 }
 
+const PRICES: [Field; 2] = [Field::Price, Field::SalePrice];
+
 /// The names of each field, as `key` leaves them. Where a file has several, the earliest wins.
 const NAMES: [(Field, &str); 23] = [
     (
@@ -42,7 +44,7 @@ const NAMES: [(Field, &str); 23] = [
     ),
     (Field::Name, "name productname itemname"),
     (Field::Title, "title producttitle product item"),
-    (Field::Price, "price variantprice regularprice unitprice sellingprice retailprice"),
+    (Field::Price, "price variantprice regularprice sellingprice retailprice unitprice"),
     (Field::SalePrice, "saleprice"),
     (Field::SaleStart, "datesalepricestarts"),
     (Field::SaleEnd, "datesalepriceends"),
@@ -79,6 +81,8 @@ pub struct Columns {
     pub unknown: Vec<usize>,
     /// The columns such as `Price (EUR)`.
     pub currency_prices: Vec<(usize, Currency)>,
+    /// The currency of a column such as `Sale price (EUR)`.
+    pub sale_currency: Option<Currency>,
     indexes: [Option<usize>; NAMES.len()],
 }
 
@@ -87,13 +91,16 @@ impl Columns {
     pub fn read(record: &Record, currency: &Currency) -> Option<Result<Self, Unreadable>> {
         let names: Vec<String> = record.cells().map(shorten).collect();
         let (mut unknown, mut currency_prices, mut known) = (Vec::new(), Vec::new(), Vec::new());
+        let mut sale_currency = None;
         for (index, name) in record.cells().enumerate().filter(|(_, name)| !name.is_empty()) {
-            if let Some(currency) = currency_of_price(name, currency) {
-                currency_prices.push((index, currency));
-            } else if let Some((field, rank)) = meaning(name) {
-                known.push((field as usize, rank, index));
-            } else {
-                unknown.push(index);
+            match (marked_with_currency(name, currency), meaning(name)) {
+                (Some((Field::Price, currency)), _) => currency_prices.push((index, currency)),
+                (Some((field, currency)), _) => {
+                    known.push((field as usize, 0, index));
+                    sale_currency = Some(currency);
+                }
+                (None, Some((field, rank))) => known.push((field as usize, rank, index)),
+                (None, None) => unknown.push(index),
             }
         }
         known.sort_unstable();
@@ -101,7 +108,7 @@ impl Columns {
         for &(field, _, index) in &known {
             indexes[field].get_or_insert(index);
         }
-        let columns = Self { names, unknown, currency_prices, indexes };
+        let columns = Self { names, unknown, currency_prices, sale_currency, indexes };
         let names_products = columns.has(Field::Sku) || columns.has(Field::Handle);
         if !names_products || known.len() + columns.currency_prices.len() < 2 {
             return None;
@@ -128,6 +135,13 @@ impl Columns {
         self.has(Field::Price) || self.has(Field::SalePrice) || !self.currency_prices.is_empty()
     }
 
+    /// The columns of prices and of stock.
+    pub fn figures(&self) -> impl Iterator<Item = usize> {
+        let fields = PRICES.into_iter().chain([Field::Stock, Field::NewStock]);
+        let named = self.currency_prices.iter().map(|(index, _)| *index);
+        fields.filter_map(|field| self.index(field)).chain(named)
+    }
+
     /// Whether the name of a column has one of `words`, which are separated by spaces.
     pub fn mentions(&self, index: usize, words: &str) -> bool {
         self.names[index]
@@ -141,24 +155,27 @@ fn key(name: &str) -> String {
     name.to_lowercase().replace(|c: char| !c.is_alphanumeric() && c != '?', "")
 }
 
-fn meaning(name: &str) -> Option<(Field, usize)> {
-    let key = key(name);
-    // A price column with a sign that `currency_of_price` did not accept is in another currency.
-    if name.contains(['$', '£', '¥', '₹', '₩', '₽', '₺', '₪', '₫', '₱', '₴', '₦', '฿'])
-    {
-        return None;
-    }
-    NAMES.iter().find_map(|(field, names)| {
-        names.split(' ').position(|known| known == key).map(|rank| (*field, rank))
-    })
+/// Outside UTF-8, a sign is read as the replacement character.
+fn may_be_currency_sign(letter: char) -> bool {
+    matches!(letter, '$' | '¢'..='¥' | '֏' | '৳' | '฿' | '៛' | '₠'..='\u{20cf}' | '￠'..='￦' | '\u{fffd}')
 }
 
-fn currency_of_price(name: &str, default: &Currency) -> Option<Currency> {
+fn meaning(name: &str) -> Option<(Field, usize)> {
+    let key = key(name);
+    let found = NAMES.iter().find_map(|(field, names)| {
+        names.split(' ').position(|known| known == key).map(|rank| (*field, rank))
+    });
+    // A sign that `marked_with_currency` did not accept may well mean another currency.
+    found.filter(|(field, _)| !(PRICES.contains(field) && name.contains(may_be_currency_sign)))
+}
+
+/// Reads a name such as `Price (€)`.
+fn marked_with_currency(name: &str, default: &Currency) -> Option<(Field, Currency)> {
     let name = name.trim_matches(|c| "()[] ".contains(c));
     let is_gap = |c: char| c.is_whitespace() || "_-/:.([])".contains(c);
     let mark_first = name.split_once(is_gap).map(|(mark, rest)| (rest, mark));
     [name.rsplit_once(is_gap), mark_first].into_iter().flatten().find_map(|(rest, mark)| {
         let (field, _) = meaning(rest.strip_suffix(" in").unwrap_or(rest))?;
-        currency_marked(mark, default).filter(|_| field == Field::Price)
+        Some(field).filter(|field| PRICES.contains(field)).zip(currency_marked(mark, default))
     })
 }

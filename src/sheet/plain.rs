@@ -70,9 +70,10 @@ pub fn listing(row: &Row, sku: Sku) -> Reading<Listing> {
 fn prices(row: &Row) -> Reading<BTreeMap<Currency, Amount>> {
     let stated = row.read(Field::Currency, Cell::currency)?;
     let regular = row.read(Field::Price, |cell| cell.price(stated.as_ref()))?;
+    let columns = &row.table.columns;
     let mut prices = BTreeMap::new();
-    prices.extend(regular);
-    for (index, currency) in &row.table.columns.currency_prices {
+    prices.extend(regular.clone());
+    for (index, currency) in &columns.currency_prices {
         let Some(cell) = row.at(*index).filter(Cell::is_filled) else { continue };
         let (currency, amount) = cell.price(Some(currency))?;
         if prices.insert(currency, amount).is_some_and(|other| other != amount) {
@@ -83,7 +84,17 @@ fn prices(row: &Row) -> Reading<BTreeMap<Currency, Amount>> {
         && row.read(Field::SaleStart, compare_with_today)? != Some(Ordering::Greater)
         && row.read(Field::SaleEnd, compare_with_today)? != Some(Ordering::Less)
     {
-        let (currency, amount) = cell.price(stated.as_ref())?;
+        let of_only_column = match &columns.currency_prices[..] {
+            [(_, currency)] if !columns.has(Field::Price) => Some(currency),
+            _ => None,
+        };
+        let of_regular = regular.as_ref().map(|(currency, _)| currency);
+        let reduced = columns.sale_currency.as_ref().or(stated.as_ref()).or(of_regular);
+        let (currency, amount) = cell.price(reduced.or(of_only_column))?;
+        if !prices.is_empty() && !prices.contains_key(&currency) {
+            let reason = format!("reduces no price in {currency}: name its currency in the header");
+            return Err(cell.refuse(reason));
+        }
         // Sheets often hold 0 for "no sale", and a wrong guess would give the product away.
         if amount.get() == 0 && prices.get(&currency).is_none_or(|regular| regular.get() > 0) {
             return Err(cell.refuse("could mean free or no sale: clear it, or make the price 0"));
@@ -123,6 +134,9 @@ fn stock(row: &Row) -> Reading<ListedStock> {
         return Units::new(0).map(ListedStock::OnHand);
     }
     // A blank says nothing where another column tells what is tracked, or about just one location.
-    let is_untracked = cell.is_some() && tracker.is_none() && row.filled(Field::Location).is_none();
-    Ok(if is_untracked { ListedStock::Untracked } else { ListedStock::NotStated })
+    Ok(match (tracker, cell) {
+        (Some(_), _) => ListedStock::Tracked,
+        (None, Some(_)) if !row.table.columns.has(Field::Location) => ListedStock::Untracked,
+        _ => ListedStock::NotStated,
+    })
 }

@@ -5,6 +5,8 @@
 
 use csv_core::{ReadFieldResult, Reader, ReaderBuilder};
 
+use super::number::{Number, split_price};
+
 /// As many as a spreadsheet has.
 const MAX_CELLS: usize = 16_384;
 const LINE_ENDS: [char; 2] = ['\n', '\r'];
@@ -42,20 +44,28 @@ pub struct Position<'a> {
     pub rows_before: u64,
 }
 
+/// What the header says of each row.
+#[derive(Clone, Copy)]
+pub struct Shape {
+    pub width: usize,
+    /// A column that holds numbers.
+    pub figure: Option<usize>,
+}
+
 /// The records that are not empty.
 pub struct Records<'a> {
     pub position: Position<'a>,
     separator: char,
-    /// How many columns the header has, once it is known.
-    width: Option<usize>,
+    /// `None` until the header is found.
+    shape: Option<Shape>,
     parser: Reader,
     buffer: [u8; 1024],
 }
 
 impl<'a> Records<'a> {
-    pub fn new(position: Position<'a>, separator: char, width: Option<usize>) -> Self {
+    pub fn new(position: Position<'a>, separator: char, shape: Option<Shape>) -> Self {
         let parser = ReaderBuilder::new().delimiter(separator as u8).build();
-        Self { position, separator, width, parser, buffer: [0; 1024] }
+        Self { position, separator, shape, parser, buffer: [0; 1024] }
     }
 
     /// Appends the next cell to `text`. Returns it as written, and whether it ends the record.
@@ -82,12 +92,12 @@ impl<'a> Records<'a> {
     fn read_record(&mut self) -> Record {
         let start = self.position.rest;
         let mut text = Vec::with_capacity(128);
-        let mut cell_ends = Vec::with_capacity(self.width.unwrap_or(0));
+        let mut cell_ends = Vec::with_capacity(self.shape.map_or(0, |shape| shape.width));
         let mut has_stray_quote = false;
         loop {
             let (written, is_last) = self.read_cell(&mut text);
             // Rows that have lost their outer quotes pair up, and would each be read to the file's end.
-            let runs_on = self.width.is_some_and(|width| cell_ends.len() >= width)
+            let runs_on = self.shape.is_some_and(|shape| cell_ends.len() >= shape.width)
                 && written.trim_end().contains(LINE_ENDS);
             has_stray_quote |= runs_on || !is_well_quoted(written.trim_end());
             if cell_ends.len() < MAX_CELLS {
@@ -108,9 +118,18 @@ impl<'a> Records<'a> {
 
     /// Two stray quotes can pair up, and make one valid cell of the whole rows between them.
     fn is_several_rows(&self, written: &str) -> bool {
+        let Some(Shape { width, figure }) = self.shape else { return false };
         let lines = || written.split(LINE_ENDS).filter(|line| !line.is_empty());
-        let is_whole_row = |line: &str| Some(line.split(self.separator).count()) == self.width;
-        written.contains('"') && lines().nth(1).is_some() && lines().all(is_whole_row)
+        let is_whole_row = |line: &str| line.split(self.separator).count() == width;
+        // Text with just as many separators has words in that column, on all lines but one.
+        let has_figure = |line: &&str| {
+            let cell = figure.and_then(|index| line.split(self.separator).nth(index));
+            let text = cell.unwrap_or("").trim_matches(['"', ' ']);
+            text.is_empty() || Number::parse(split_price(text).0).is_some()
+        };
+        written.contains('"')
+            && lines().filter(has_figure).nth(1).is_some()
+            && lines().all(is_whole_row)
     }
 
     /// Confines the damage of a stray quote to the line that starts at `start`.

@@ -5,7 +5,7 @@ use std::cell::OnceCell;
 use super::cell::Cell;
 use super::columns::{Columns, Field};
 use super::number::{Mark, Number, split_price};
-use super::records::{Position, Record, Records};
+use super::records::{Position, Record, Records, Shape};
 use super::{Reading, Unreadable};
 use crate::shop::values::Currency;
 
@@ -39,7 +39,9 @@ impl<'a> Table<'a> {
     }
 
     pub fn rows(&self) -> impl Iterator<Item = Row<'_>> {
-        Records::new(self.body, self.separator, Some(self.columns.names.len()))
+        let shape =
+            Shape { width: self.columns.names.len(), figure: self.columns.figures().next() };
+        Records::new(self.body, self.separator, Some(shape))
             .map(|record| Row { table: self, record })
             .filter(|row| !row.repeats_header())
     }
@@ -129,7 +131,7 @@ impl Row<'_> {
         }
         let overflows = width > expected
             && (self.record.cells().skip(expected).any(|cell| !cell.is_empty())
-                || self.may_have_split_price());
+                || self.may_have_split_figure());
         let lacks_name = width < expected
             && (width == 1 || self.title().is_some_and(|name| Number::parse(name.text).is_some()));
         if overflows || lacks_name {
@@ -150,10 +152,13 @@ impl Row<'_> {
     }
 
     /// An unquoted `12,50` pushes a blank last cell off the row, where it looks harmless.
-    fn may_have_split_price(&self) -> bool {
-        let is_digits = |index| self.record.get(index).is_some_and(|c| c.parse::<u64>().is_ok());
-        let price = self.table.columns.index(Field::Price);
-        self.table.separator == ',' && price.is_some_and(|at| is_digits(at) && is_digits(at + 1))
+    fn may_have_split_figure(&self) -> bool {
+        let is_split = |index| {
+            let [whole, rest] = [index, index + 1].map(|at| self.record.get(at).unwrap_or(""));
+            split_price(whole).0.parse::<u64>().is_ok()
+                && rest.starts_with(|first: char| first.is_ascii_digit())
+        };
+        self.table.separator == ',' && self.table.columns.figures().any(is_split)
     }
 
     /// As in exports that were joined end to end.

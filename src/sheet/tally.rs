@@ -112,6 +112,8 @@ fn join(listing: &mut Listing, other: Listing, adds_up: bool) -> Result<(), &'st
     agree(&mut listing.backorder, other.backorder, "backorder setting")?;
     listing.stock = match (listing.stock, other.stock) {
         (stock, ListedStock::NotStated) | (ListedStock::NotStated, stock) => stock,
+        (counted @ ListedStock::OnHand(_), ListedStock::Tracked)
+        | (ListedStock::Tracked, counted @ ListedStock::OnHand(_)) => counted,
         (ListedStock::OnHand(some), ListedStock::OnHand(more)) if adds_up => {
             ListedStock::OnHand(Units::new(some.get() + more.get()).or(Err("stock"))?)
         }

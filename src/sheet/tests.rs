@@ -14,7 +14,7 @@ fn describe(listing: &Listing) -> String {
     parts.extend(listing.name.as_ref().map(ToString::to_string));
     parts.extend(listing.prices.iter().map(|(code, amount)| format!("{code} {}", amount.get())));
     match listing.stock {
-        ListedStock::NotStated => {}
+        ListedStock::NotStated | ListedStock::Tracked => {}
         ListedStock::Untracked => parts.push("untracked".into()),
         ListedStock::OnHand(units) => parts.push(format!("{} left", units.get())),
     }
@@ -85,6 +85,8 @@ fn senseless_values_are_problems_and_the_rest_load() {
         (",Jug,4,1", "no SKU"),
         ("a,Jug,4,50,1", "this row has 5"),
         ("a,Jug,4,50,", "this row has 5"),
+        ("a,Jug,1,299.00,", "this row has 5"),
+        ("a,Jug,$1,299,", "this row has 5"),
         ("a,4.50,1", "this row has 3"),
         ("Total,,4,1", "row of totals"),
     ] {
@@ -119,6 +121,53 @@ fn a_column_a_row_or_a_cell_names_the_currency() {
         &[],
     );
     check("sku,price EUR\na,2 USD\n", &[], &[(2, "is not a price in EUR")]);
+}
+
+#[test]
+fn a_comma_that_splits_any_figure_is_a_problem() {
+    for column in ["price EUR", "sale price", "stock"] {
+        check(format!("sku,{column},note\na,1,299,\n"), &[], &[(2, "this row has 4")]);
+    }
+}
+
+#[test]
+fn a_sign_in_a_header_is_never_passed_over() {
+    for header in [&b"Price (\x80)"[..], b"Price \xa3", "Price€".as_bytes(), "Price (₸)".as_bytes()]
+    {
+        let message = read_in("USD", [b"sku,name,", header].concat()).unwrap_err().to_string();
+        assert!(message.contains("is unclear"), "{message}");
+    }
+}
+
+#[test]
+fn a_sale_price_is_in_the_currency_of_the_price_that_it_reduces() {
+    for file in [
+        "sku,Price (€),Sale price (€)\na,10,8\n",
+        "sku,price EUR,sale price\na,10,8\n",
+        "sku,price EUR,sale price\na,,8\n",
+        "sku;price;sale price\na;10,00 €;8,00\n",
+    ] {
+        check(file, &["a|EUR 800"], &[]);
+    }
+    check("sku,price,price EUR,sale price EUR\na,12,10,8\n", &["a|EUR 800|USD 1200"], &[]);
+    check("sku,price,sale price\na,10,8 €\n", &[], &[(2, "is not a price in USD")]);
+    check("sku,price EUR,price GBP,sale price\na,10,9,8\n", &[], &[(2, "no price in USD")]);
+}
+
+#[test]
+fn a_unit_price_gives_way_to_a_selling_price() {
+    check("sku,Unit price,Selling price\na,4,12\n", &["a|USD 1200"], &[]);
+}
+
+#[test]
+fn a_cell_of_several_lines_may_have_as_many_commas_as_rows_would() {
+    let file = "sku,name,note,price\nmug,Mug,\"Big, round\nRed, blue, green\",12.50\n";
+    check(file, &["mug|Mug|USD 1250"], &[]);
+}
+
+#[test]
+fn a_blank_quantity_beside_a_blank_location_states_nothing() {
+    check("sku,location,stock\na,,\n", &["a"], &[]);
 }
 
 #[test]

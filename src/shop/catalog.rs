@@ -140,6 +140,8 @@ pub struct Listing {
 pub enum ListedStock {
     NotStated,
     Untracked,
+    /// With the quantity left to another file.
+    Tracked,
     OnHand(Units),
 }
 
@@ -179,8 +181,11 @@ pub fn import(ledger: &mut Ledger, listing: &Listing) -> Ruling<Imported> {
     let product_changed = product.save(ledger, sku)?;
 
     let stock_before = ledger.get::<Stock>(sku, Access::Fresh)?;
+    let on_hand_before = stock_before.as_ref().map(|stock| stock.on_hand);
     let on_hand = match listing.stock {
-        ListedStock::NotStated => stock_before.as_ref().map(|stock| stock.on_hand),
+        // Only a stock record can keep the backorders, and with them it sells on as if untracked.
+        ListedStock::Tracked if listing.backorder == Some(true) => on_hand_before.or(Some(0)),
+        ListedStock::Tracked | ListedStock::NotStated => on_hand_before,
         ListedStock::Untracked => None,
         ListedStock::OnHand(units) => Some(units.get()),
     };

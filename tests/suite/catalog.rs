@@ -73,6 +73,20 @@ async fn an_import_never_disturbs_reserved_stock() {
 }
 
 #[tokio::test]
+async fn shopifys_backorder_policy_lasts_until_the_inventory_export_comes() {
+    let (_rig, [shop]) = Rig::with_shop().await;
+    let products = "Handle,Title,Variant Inventory Tracker,Variant Inventory Policy,Variant Price\n\
+                    pin,Pin,shopify,continue,2\ncap,Cap,shopify,deny,2\npdf,PDF,,continue,2\n";
+    assert_eq!(counts(&import(&shop, "", products).await.ok()), json!([3, 0, 0, 0]));
+    shop.buy("cap", 1).await.is(201);
+    import(&shop, "", "Handle,On hand\npin,-3\n").await.ok();
+    assert_eq!(counts(&import(&shop, "", products).await.ok()), json!([0, 0, 3, 0]));
+    shop.buy("pin", 1).await.is(201);
+    assert_eq!(shop.stock("pin").await, (-3, 1));
+    shop.get("/admin/stock/pdf").await.refused(404, "not_found");
+}
+
+#[tokio::test]
 async fn the_import_command_exits_1_if_it_leaves_rows_out() {
     let (rig, [shop]) = Rig::with_shop().await;
     shop.add("c", "mug", 1).await.ok();
@@ -144,6 +158,10 @@ async fn the_lists_are_paged_and_filtered() {
         json!(["c1", "c3"])
     );
     assert_eq!(listed(&shop, "carts", "updated_since=2999-01-01T00:00:00Z", "id").await, json!([]));
+    for list in ["products", "orders", "carts"] {
+        let page = async |query| shop.get(&format!("/admin/{list}{query}")).await.ok();
+        assert_eq!(page("?after=").await, page("").await);
+    }
     shop.get("/admin/orders?status=paid").await.refused(422, "invalid");
     shop.get("/admin/orders?limit=201").await.refused(422, "invalid");
 }
