@@ -59,15 +59,12 @@ pub fn main() -> ExitCode {
 
 fn run() -> Result<ExitCode> {
     match dotenvy::from_path(".env") {
-        // Its own message would quote the line, and so perhaps a secret.
-        Err(dotenvy::Error::LineParse(line, _)) => {
-            let name: String = line
-                .chars()
-                .take_while(|letter| letter.is_ascii_uppercase() || *letter == '_')
-                .collect();
-            bail!(
-                "cannot read the line of .env that starts with \"{name}\": put its value in single quotes"
-            );
+        // Its own message would quote the line or its value, and so perhaps a secret.
+        Err(dotenvy::Error::LineParse(quoted, _)) => {
+            let file = std::fs::read_to_string(".env")?;
+            let before = file.split(quoted.trim_end()).next().unwrap_or_default();
+            let line = before.matches('\n').count() + 1;
+            bail!("cannot read line {line} of .env: write NAME='value', with the single quotes");
         }
         Err(error) if !error.not_found() => bail!("cannot read .env: {error}"),
         _ => {}

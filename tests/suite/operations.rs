@@ -15,7 +15,7 @@ async fn a_start_that_fails_says_what_to_fix_and_shows_no_secret() {
     let fails = async |setting: &str, value: &str, advice: &str| {
         let (code, said) = rig.cartd(&["serve"], &[(setting, value)]).await;
         assert!(
-            code == Some(2) && said.contains(advice) && !said.contains("hunter2"),
+            code == Some(2) && said.contains(advice) && !said.to_lowercase().contains("hunter"),
             "{setting}={value}: {said}"
         );
     };
@@ -55,8 +55,10 @@ async fn a_start_that_fails_says_what_to_fix_and_shows_no_secret() {
     rig.sql("INSERT INTO schema_migrations VALUES (999, 'future', '2999-01-01T00:00:00Z', '1')")
         .await;
     fails("CARTD_LOG", "debug", "newer than this cartd").await;
-    std::fs::write(rig.path(".env"), "CARTD_GUEST_SECRET=hunter2 'hunter2\n").unwrap();
-    fails("CARTD_LOG", "debug", "CARTD_GUEST_SECRET").await;
+    for secret in ["hunter2 'hunter2", "HUNTER_TWO hunter2", "hunter2, hunter2"] {
+        std::fs::write(rig.path(".env"), format!("A=1\n\nCARTD_GUEST_SECRET={secret}\n")).unwrap();
+        fails("CARTD_LOG", "debug", "line 3 of .env").await;
+    }
 }
 
 #[tokio::test]
