@@ -1,13 +1,17 @@
 //! The console's static files. They hold no data: the page asks for the admin key.
 
+use std::collections::BTreeMap;
+
 use axum::Router;
 use axum::extract::State;
 use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Redirect};
 use axum::routing::get;
+use iso_currency::IntoEnumIterator;
 
 use super::auth::Admin;
 use super::{App, respond};
+use crate::shop::values::Currency;
 
 /// Nothing inline runs, so text from a shop's data cannot become a script even by mistake.
 const POLICY: &str =
@@ -34,7 +38,9 @@ const FILES: [(&str, &str, &str); 9] = [
 ];
 
 pub fn routes(demo: bool) -> Router<App> {
-    let mut router = Router::new().route("/console", get(async || Redirect::permanent("console/")));
+    let mut router = Router::new()
+        .route("/console", get(async || Redirect::permanent("console/")))
+        .route("/console/exponents.json", get(exponents));
     for (path, media_type, text) in FILES {
         let headers = [
             (header::CONTENT_TYPE, media_type),
@@ -44,6 +50,14 @@ pub fn routes(demo: bool) -> Router<App> {
         router = router.route(path, get(async move || (headers, text)));
     }
     if demo { router.route("/admin/demo", get(demo_key)) } else { router }
+}
+
+/// A browser's own idea of a currency's decimals is not always ISO's, which the amounts are in.
+async fn exponents() -> impl IntoResponse {
+    let codes = iso_currency::Currency::iter().map(|currency| currency.code());
+    let exponents: BTreeMap<_, _> =
+        codes.map(|code| (code, Currency::stored(code).exponent())).collect();
+    respond::json(StatusCode::OK, &exponents)
 }
 
 /// The demo shop plays the backend, so under `cartd dev` an operator may have the API key.

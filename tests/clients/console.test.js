@@ -90,6 +90,24 @@ test("the console", async (t) => {
     await shows("1 × Enamel mug");
   });
 
+  await t.test("shows prices in ISO's decimals, and a page once", async () => {
+    for (let n = 10; n < 70; n++) {
+      await call("PUT", `/admin/products/rug-${n}`, { name: "Rug", prices: { IQD: 25500, JPY: 900 } });
+    }
+    await open("Stock");
+    await page.getByLabel("Name or SKU").fill("rug");
+    await press("Search");
+    await shows("rug-59");
+    await shows(/IQD\s25\.500, ¥900/);
+    await page.getByRole("button", { name: "Show more" }).evaluate((button) => {
+      button.click();
+      button.click();
+    });
+    await shows("rug-69");
+    await call("GET", "/admin/products");
+    assert.equal(await page.getByText("rug-69").count(), 1);
+  });
+
   await t.test("runs a rebuild and an audit", async () => {
     await open("Cache");
     await press("Start rebuild");

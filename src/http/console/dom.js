@@ -78,10 +78,14 @@ export async function keepFresh(element, work) {
   } while (element.isConnected);
 }
 
+/** @type {Record<string, number>} */
+const exponents = await (await fetch("exponents.json")).json();
+
 /** @param {number} amount In minor units. @param {string} currency */
 export function money(amount, currency) {
-  const format = new Intl.NumberFormat(undefined, { style: "currency", currency });
-  return format.format(amount / 10 ** (format.resolvedOptions().maximumFractionDigits ?? 2));
+  const digits = exponents[currency] ?? 0;
+  const decimals = { minimumFractionDigits: digits, maximumFractionDigits: digits };
+  return (amount / 10 ** digits).toLocaleString(undefined, { style: "currency", currency, ...decimals });
 }
 
 /** @param {import("./api.js").Cart} cart @param {(line: import("./api.js").Line) => Child} [action] */

@@ -13,23 +13,22 @@ import { attempt, button, card, el, field, form, money, note, table } from "./do
  */
 function list(title, name, filters, headings, cells) {
   const result = el("div");
-  /** @type {string[][]} */
-  let rows = [];
-  /** @param {URLSearchParams} query */
-  async function show(query) {
+  /** @param {URLSearchParams} query @param {string[][]} earlier */
+  async function show(query, earlier = []) {
     const page = await get(`/admin/${name}?${query}`);
     const more = await Promise.all(/** @type {Item[]} */ (page[name]).map(cells));
-    rows = query.has("after") ? [...rows, ...more] : more;
+    const rows = [...earlier, ...more];
     result.replaceChildren(
       rows.length ? table(headings, rows) : note(page.next ? "None so far." : "There are none."),
     );
     if (page.next === null) return;
-    query.set("after", page.next);
+    const next = new URLSearchParams(query);
+    next.set("after", page.next);
     result.append(
       el(
         "p",
         {},
-        button("Show more", () => show(query)),
+        button("Show more", () => show(next, rows)),
       ),
     );
   }
