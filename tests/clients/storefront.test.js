@@ -45,13 +45,28 @@ test("a guest shops in a browser, logs in, and pays through the backend", async 
   const { total, etag } = await page.evaluate(
     async ([url, token]) => {
       const { Cart } = await import("/cart.js");
-      await new Cart(url).add("mug", 2);
+      const cart = new Cart(url);
+      await Promise.all([cart.add("mug", 1), cart.add("mug", 1)]);
       const afterReload = new Cart(url);
       return { total: (await afterReload.logIn("u42", token)).total, etag: afterReload.etag };
     },
     [url, jwt("u42")],
   );
   assert.equal(total, 4900);
+
+  // As after the secret that signed the guest's token was withdrawn.
+  const totals = await page.evaluate(
+    async ([url, token]) => {
+      const { Cart } = await import("/cart.js");
+      const outdated = () => {
+        localStorage.setItem("guest cart", JSON.stringify({ id: "guest-1", token: "guest-1.00" }));
+        return new Cart(url);
+      };
+      return [(await outdated().add("mug", 1)).total, (await outdated().logIn("u42", token)).total];
+    },
+    [url, jwt("u42")],
+  );
+  assert.deepEqual(totals, [1250, 4900]);
 
   Object.assign(process.env, { CARTD_URL: url, CARTD_API_KEY: API_KEY });
   const { pay } = await import(`data:text/javascript,${encodeURIComponent(backendCode)}`);
