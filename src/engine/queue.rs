@@ -64,7 +64,7 @@ impl Write {
         self.needs.dedup();
     }
 
-    fn locks(&self) -> impl Iterator<Item = &Key> {
+    pub fn locks(&self) -> impl Iterator<Item = &Key> {
         self.needs.iter().filter(|(_, access)| *access == Access::Locked).map(|(key, _)| key)
     }
 }

@@ -120,10 +120,8 @@ impl Engine {
             }
         }
         let mut busy = HashSet::default();
-        let mut refused_late = Vec::new();
         let mut opened: Option<(Ledger, Epoch)> = None;
         loop {
-            let is_later_round = opened.is_some();
             let (mut lock, plain) = split(std::mem::take(&mut wanted));
             busy.extend(turn.hold_more(&mut lock));
             let copy_revision = opened.as_ref().map(|(ledger, _)| ledger.catalog().revision());
@@ -148,13 +146,11 @@ impl Engine {
                 } else {
                     decide(write, &mut ledger, &busy, &mut wanted)
                 };
-                if is_later_round && matches!(verdict, Some(Verdict::Decided(Err(_)))) {
-                    refused_late.extend(write.request.receipt());
-                }
             }
             if wanted.is_empty() {
-                ensure_still_absent(session, refused_late).await?;
-                return Ok((ledger, epoch, verdicts.into_iter().flatten().collect()));
+                let verdicts: Vec<_> = verdicts.into_iter().flatten().collect();
+                ensure_no_twin_was_missed(session, &ledger, batch, &verdicts).await?;
+                return Ok((ledger, epoch, verdicts));
             }
             opened = Some((ledger, epoch));
         }
@@ -311,15 +307,29 @@ enum Recovery {
     GiveUp(Error),
 }
 
-/// A receipt that is absent has no lock, and a refusal inserts none that could collide. So a copy
-/// of the request may have succeeded between two rounds, and be the very reason for the refusal.
-async fn ensure_still_absent(session: &mut Session, mut receipts: Vec<Key>) -> store::Result<()> {
-    if receipts.is_empty() {
+/// A row that is absent has no lock, so a twin of a request may make it while the others are
+/// loaded. A write that succeeds finds out as it inserts its receipt. A refusal or a replay must look.
+async fn ensure_no_twin_was_missed(
+    session: &mut Session,
+    ledger: &Ledger,
+    batch: &[Write],
+    verdicts: &[Verdict],
+) -> store::Result<()> {
+    let mut absent = Vec::new();
+    for (write, verdict) in batch.iter().zip(verdicts) {
+        if write.request.idempotency.is_some()
+            && matches!(verdict, Verdict::Decided(Err(_) | Ok(Outcome { replayed: true, .. })))
+        {
+            absent.extend(write.locks().filter(|key| ledger.was_absent(key)).cloned());
+        }
+    }
+    if absent.is_empty() {
         return Ok(());
     }
-    receipts.sort_unstable();
-    let found = session.load_for_update(&[], &receipts).await?.plain;
-    if found.iter().any(|(_, receipt)| receipt.is_some()) {
+    absent.sort_unstable();
+    absent.dedup();
+    let found = session.load_for_update(&[], &absent).await?.plain;
+    if found.iter().any(|(_, record)| record.is_some()) {
         return Err(store::Error::Conflict);
     }
     Ok(())

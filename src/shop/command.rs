@@ -155,12 +155,8 @@ impl Request {
                 keys.iter().cloned().map(lock).chain([catalog()]).collect()
             }
         };
-        needs.extend(self.receipt().map(lock));
+        needs.extend(self.idempotency.as_ref().map(|given| lock(Receipt::key(&given.key))));
         needs
-    }
-
-    pub fn receipt(&self) -> Option<Key> {
-        self.idempotency.as_ref().map(|given| Receipt::key(&given.key))
     }
 
     /// Carries the request out on the ledger, wholly or not at all.

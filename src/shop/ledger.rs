@@ -107,6 +107,11 @@ impl Ledger {
         }
     }
 
+    /// Whether the record was looked for, and was not stored.
+    pub fn was_absent(&self, key: &Key) -> bool {
+        self.slots.get(key).is_some_and(|slot| slot.before.is_none())
+    }
+
     /// Asks for many records at once, so that they cost one round trip and not one each.
     pub fn require(&self, needs: impl IntoIterator<Item = Need>) -> Ruling {
         let missing: Vec<Need> =

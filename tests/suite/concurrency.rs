@@ -65,6 +65,26 @@ async fn parallel_copies_of_one_key_count_once() {
 }
 
 #[tokio::test]
+async fn a_replay_shows_the_cart_that_its_twin_made_between_two_of_its_statements() {
+    let (rig, [shop]) = Rig::with_shop().await;
+    shop.add("c", "mug", 1).key("k").await.ok();
+    // The cart is away while the retry looks for it, and back before it can read the receipt.
+    let rename = |from, to| format!("UPDATE carts SET id = '{to}' WHERE id = '{from}'");
+    rig.sql(&format!("SET sql_log_bin = 0; {}", rename("c", "away"))).await;
+    let receipts = rig.sql("LOCK TABLES idempotency_keys WRITE").await;
+    let retry = shop.add("c", "mug", 1).key("k").start();
+    eventually("it waits for the receipt", async || {
+        let waiting = "SELECT COUNT(*) FROM information_schema.processlist \
+            WHERE state LIKE 'Waiting for table%' AND info LIKE '%idempotency_keys%IN (%'";
+        rig.number(waiting).await > 0
+    })
+    .await;
+    rig.sql(&rename("away", "c")).await;
+    drop(receipts);
+    assert_eq!(retry.await.unwrap().unwrap().units(), 1);
+}
+
+#[tokio::test]
 async fn of_writes_with_one_if_match_exactly_one_wins() {
     let (_rig, shops) = Rig::with_shop::<2>().await;
     for round in 1..=10 {
