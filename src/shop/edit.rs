@@ -91,7 +91,7 @@ pub fn edit(ledger: &mut Ledger, id: &CartId, actions: &[Action]) -> Ruling<Pric
     for sku in &grown {
         let wanted = cart.units_of(sku);
         if wanted > before.units_of(sku)
-            && let Some(cap) = Cap::exceeded(ledger, &cart, sku, wanted)?
+            && let Some(cap) = Cap::exceeded(ledger, &[&cart], sku, wanted)?
         {
             return Err(cap.refusal.into());
         }
@@ -127,7 +127,13 @@ pub struct Cap {
 
 impl Cap {
     /// The lower of the purchase limit and the stock, if `wanted` is more than that.
-    pub fn exceeded(ledger: &Ledger, cart: &Cart, sku: &Sku, wanted: i64) -> Ruling<Option<Self>> {
+    /// What the pending orders of the shopper's `carts` hold counts as in stock.
+    pub fn exceeded(
+        ledger: &Ledger,
+        carts: &[&Cart],
+        sku: &Sku,
+        wanted: i64,
+    ) -> Ruling<Option<Self>> {
         let limit = ledger
             .get::<Product>(sku, Access::Cached)?
             .and_then(|product| product.limit_per_customer);
@@ -135,7 +141,8 @@ impl Cap {
         if let Some(stock) = ledger.get::<Stock>(sku, Access::Fresh)?
             && !stock.can_supply(allowed)
         {
-            let available = stock.left() + held_for(ledger, cart, sku)?;
+            let held = carts.iter().map(|cart| held_for(ledger, cart, sku));
+            let available = stock.left() + held.sum::<Ruling<i64>>()?;
             if available < allowed {
                 let refusal = Refusal::OutOfStock { sku: sku.clone(), available };
                 return Ok(Some(Self { units: available, refusal }));
@@ -148,7 +155,6 @@ impl Cap {
     }
 }
 
-/// The units that this cart's own pending order has reserved, which its shopper still may have.
 fn held_for(ledger: &Ledger, cart: &Cart, sku: &Sku) -> Ruling<i64> {
     let pending = Order::pending_for(ledger, cart, Access::Fresh)?;
     Ok(pending.and_then(|(_, order)| order.tracked_units().get(sku).copied()).unwrap_or(0))

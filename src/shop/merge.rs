@@ -7,11 +7,11 @@ use super::cart::{Cart, Line, MAX_ATTRIBUTE_BYTES, MAX_LINES};
 use super::catalog::Product;
 use super::edit::Cap;
 use super::ledger::{Access, Ledger, Ruling};
-use super::order::Order;
+use super::order::{Order, Status};
 use super::pricing::Notice;
 use super::record::Entity;
 use super::stock::Stock;
-use super::values::{CartId, Quantity};
+use super::values::{CartId, OrderId, Quantity};
 
 /// The quantity of a line that is in both carts. Every other line is kept.
 #[derive(Clone, Copy, Debug, Default, Deserialize, ToSchema)]
@@ -72,28 +72,36 @@ pub fn merge(
     if source.attributes.0.iter().any(|(key, value)| cart.attributes.0.get(key) != Some(value)) {
         notices.push(Notice::NotCarriedOver { field: "attributes" });
     }
-    // An order that the guest has begun to pay for follows its lines, unless the target has its own.
+    // An order that may yet be paid follows its lines, so that it takes them out when it is.
     let has_own = Order::pending_for(ledger, &before, Access::Locked)?.is_some();
-    let pending = Order::pending_for(ledger, &source, Access::Locked)?.filter(|_| !has_own);
-    if pending.is_some() {
+    let unpaid = unpaid_order(ledger, &source)?;
+    if !has_own && unpaid.as_ref().is_some_and(|(_, order)| order.status == Status::Pending) {
         cart.last_order = source.last_order.clone();
     }
     let mut bytes = cart.attribute_bytes();
     for line in &source.lines {
         let price_seen = line.price_seen.filter(|_| source.currency == cart.currency);
         let line = Line { price_seen, ..line.clone() };
-        move_line(ledger, &mut cart, &mut bytes, line, strategy, &mut notices)?;
+        move_line(
+            ledger,
+            &[&before, &source],
+            &mut cart,
+            &mut bytes,
+            line,
+            strategy,
+            &mut notices,
+        )?;
     }
 
     cart.save(ledger, into, &before);
-    if let Some((id, order)) = &pending {
+    if let Some((id, order)) = &unpaid {
         let version = Cart::get(ledger, into, Access::Locked)?.version;
-        ledger.put(id, Order { cart: Some((into.clone(), version)), ..Order::clone(order) });
+        ledger.put(id, Order { cart: Some((into.clone(), version)), ..order.clone() });
     }
     let emptied = Cart {
         lines: Vec::new(),
         discount_code: None,
-        last_order: source.last_order.clone().filter(|_| pending.is_none()),
+        last_order: source.last_order.clone().filter(|_| unpaid.is_none()),
         attributes: Default::default(),
         ..Cart::clone(&source)
     };
@@ -101,8 +109,17 @@ pub fn merge(
     Ok(notices)
 }
 
+/// An expired order can still be confirmed by a late payment.
+fn unpaid_order(ledger: &Ledger, cart: &Cart) -> Ruling<Option<(OrderId, Order)>> {
+    let Some(id) = &cart.last_order else { return Ok(None) };
+    let order = ledger.lock::<Order>(id)?;
+    let unpaid = order.filter(|order| matches!(order.status, Status::Pending | Status::Expired));
+    Ok(unpaid.map(|order| (id.clone(), Order::clone(&order))))
+}
+
 fn move_line(
     ledger: &Ledger,
+    both: &[&Cart],
     cart: &mut Cart,
     attribute_bytes: &mut usize,
     line: Line,
@@ -118,7 +135,7 @@ fn move_line(
             && *attribute_bytes + line.attributes.bytes() <= MAX_ATTRIBUTE_BYTES);
 
     let mut quantity = if has_room { requested.min(Quantity::MAX) } else { 0 };
-    if let Some(cap) = Cap::exceeded(ledger, cart, &line.sku, in_other_lines + quantity)? {
+    if let Some(cap) = Cap::exceeded(ledger, both, &line.sku, in_other_lines + quantity)? {
         quantity = (cap.units - in_other_lines).max(0);
     }
     let (line_id, sku) = (line.id(), line.sku.clone());

@@ -144,3 +144,31 @@ async fn a_pending_order_follows_its_lines() {
     shop.order(&order, "confirm").await.ok();
     assert_eq!(quantities(&shop.cart("user").await.ok()), json!([["tee", 1]]));
 }
+
+#[tokio::test]
+async fn a_late_payment_takes_its_lines_out_of_the_cart_that_they_went_to() {
+    let (_rig, [shop]) = Rig::with_shop().await;
+    shop.add("guest", "mug", 1).await.ok();
+    shop.add("user", "tee", 1).await.ok();
+    let order = shop.check_out("guest", json!({"hold_seconds": 1})).await.is(201);
+    eventually("the hold runs out", async || shop.order_status(&order).await == "expired").await;
+    assert_eq!(merge(&shop, "user", "guest", "sum").await.units(), 2);
+    assert_eq!(shop.order(&order, "confirm").await.ok()["cart_id"], "user");
+    assert_eq!(quantities(&shop.cart("user").await.ok()), json!([["tee", 1]]));
+}
+
+#[tokio::test]
+async fn when_both_carts_are_being_paid_for_each_order_takes_out_its_own() {
+    let (_rig, [shop]) = Rig::with_shop().await;
+    shop.set_stock("mug", 3).await;
+    let mut orders = Vec::new();
+    for (cart, mugs) in [("guest", 2), ("user", 1)] {
+        shop.add(cart, "mug", mugs).await.ok();
+        orders.push(shop.check_out(cart, json!({})).await.is(201));
+    }
+    assert_eq!(merge(&shop, "user", "guest", "sum").await.units(), 3, "all are held for them");
+    for (order, left) in orders.iter().zip([1, 0]) {
+        shop.order(order, "confirm").await.ok();
+        assert_eq!(shop.cart("user").await.units(), left);
+    }
+}
