@@ -24,14 +24,18 @@ const MAX_SKUS: usize = 256;
 const MAX_BUYERS: usize = 50_000;
 
 #[derive(Default)]
-pub struct SoldOut(Mutex<HashMap<Sku, Arc<Buyers>>>);
+pub struct SoldOut {
+    skus: Mutex<HashMap<Sku, Arc<Buyers>>>,
+    /// One scan for buyers at a time, so that a sale of many SKUs leaves MySQL to the writes.
+    scan: tokio::sync::Mutex<()>,
+}
 
 /// Who got the SKU before it ran out. A retry of theirs must be replayed, not refused.
 #[derive(Default)]
 struct Buyers {
     /// The epoch's id and the stock's count of reservations. While both stand, the list is whole.
     as_of: (i64, i64),
-    /// The hashes of their receipts, sorted.
+    /// The hashes of their receipts, sorted. `None` if there are too many, or the scan failed.
     receipts: OnceCell<Option<Vec<u64>>>,
 }
 
@@ -43,7 +47,7 @@ impl Engine {
         }
         let result = self.write(request).await;
         if let Err(Error::Refused(Refusal::OutOfStock { sku, .. })) = &result {
-            let mut skus = self.sold_out.0.lock();
+            let mut skus = self.sold_out.skus.lock();
             if skus.len() >= MAX_SKUS {
                 skus.clear();
             }
@@ -55,7 +59,7 @@ impl Engine {
     async fn sold_out_refusal(self: &Arc<Self>, request: &Request) -> Option<Refusal> {
         let Command::BuyNow(order) = &request.command else { return None };
         let item = {
-            let skus = self.sold_out.0.lock();
+            let skus = self.sold_out.skus.lock();
             order.0.items.iter().find(|item| skus.contains_key(&item.sku))?
         };
         let sku = &item.sku;
@@ -66,7 +70,7 @@ impl Engine {
             _ => None,
         };
         let Some((refusal, stock)) = refusal else {
-            self.sold_out.0.lock().remove(sku);
+            self.sold_out.skus.lock().remove(sku);
             return None;
         };
         match &request.idempotency {
@@ -79,7 +83,7 @@ impl Engine {
         let lease = self.lease()?;
         let as_of = (lease.epoch.id, stock.reservations);
         let buyers = {
-            let mut skus = self.sold_out.0.lock();
+            let mut skus = self.sold_out.skus.lock();
             let buyers = skus.get_mut(sku)?;
             if buyers.as_of != as_of {
                 *buyers = Arc::new(Buyers { as_of, receipts: OnceCell::new() });
@@ -87,9 +91,11 @@ impl Engine {
             buyers.clone()
         };
         let load = || async {
+            let _alone = self.sold_out.scan.try_lock().map_err(drop)?;
             let since = lease.now().minus(KEEP_RECEIPTS + Duration::from_secs(3600));
-            let receipts = self.store.session().await?.buyers(sku, since, MAX_BUYERS).await?;
-            Result::Ok(receipts.map(|receipts| {
+            let scan = async { self.store.session().await?.buyers(sku, since, MAX_BUYERS).await };
+            // A failure is remembered, or each buyer who waits here would repeat it in turn.
+            Ok::<_, ()>(scan.await.ok().flatten().map(|receipts| {
                 let mut hashes: Vec<_> =
                     receipts.iter().map(|receipt| xxh3_64(receipt.as_bytes())).collect();
                 hashes.sort_unstable();

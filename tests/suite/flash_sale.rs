@@ -103,6 +103,23 @@ async fn buyers_of_a_sold_out_sku_are_turned_away_without_mysql() {
 }
 
 #[tokio::test]
+async fn a_scan_for_buyers_that_fails_is_not_repeated_by_each_who_waits() {
+    let (rig, [shop]) = Rig::with_shop().await;
+    let skus = ["mug", "tee"];
+    for sku in skus {
+        shop.set_stock(sku, 0).await;
+        shop.buy(sku, 1).await.refused(409, "out_of_stock");
+    }
+    let _unreadable = rig.sql("LOCK TABLES order_items WRITE").await;
+    let scans = shop.mysql.count("FROM order_items WHERE order_id >=");
+    join_all((0..20).map(async |n| {
+        shop.buy(skus[n % 2], 1).key(&format!("buyer-{n}")).await.refused(409, "out_of_stock")
+    }))
+    .await;
+    assert!((1..=skus.len()).contains(&scans()), "{} scans", scans());
+}
+
+#[tokio::test]
 async fn an_order_for_two_hot_skus_is_not_starved() {
     let (_rig, shops) = Rig::with_shop::<2>().await;
     for sku in ["mug", "tee"] {
