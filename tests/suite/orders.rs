@@ -281,9 +281,16 @@ async fn the_audit_checks_the_books() {
         .await
         .ok();
     shop.post("/v1/orders", json!({"items": [{"sku": "mug", "quantity": 2}], "discount_code": "ten", "balance": "gift"})).await.is(201);
+    // More movements than the audit sums in one step, so that each must count once.
+    let movements = vec!["('long', 1)"; 25_000].join(",");
+    rig.sql(&format!(
+        "INSERT INTO balances VALUES ('long', 'USD', 25000); \
+         INSERT INTO balance_movements (balance_id, delta) VALUES {movements}"
+    ))
+    .await;
     shop.assert_audit_is_clean().await;
 
-    rig.sql("UPDATE stock SET reserved = 1; UPDATE discount_uses SET uses = 5; UPDATE balances SET amount = 7; UPDATE orders SET balance_used = 1").await;
+    rig.sql("UPDATE stock SET reserved = 1; UPDATE discount_uses SET uses = 5; UPDATE balances SET amount = 7 WHERE id = 'gift'; UPDATE orders SET balance_used = 1").await;
     eventually("the stock shows", async || {
         shop.stock("mug").await == (10, 1) && shop.stock("tee").await == (10, 1)
     })
