@@ -12,7 +12,7 @@ pub struct Json(pub Value);
 
 /// False only if the text cannot have that key, escaped or not.
 pub fn may_hide_json(text: &str) -> bool {
-    text.contains("$serde_json") || text.contains(r"\u")
+    text.contains(r#""$"#) || text.contains(r#""\u0024"#)
 }
 
 impl<'de> Deserialize<'de> for Json {

@@ -4,7 +4,7 @@ use std::sync::{Arc, Mutex};
 
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
-use jsonwebtoken::{Algorithm, EncodingKey, Header};
+use jsonwebtoken::{Algorithm, EncodingKey, Header, crypto};
 
 use crate::harness::*;
 
@@ -322,9 +322,17 @@ async fn no_part_of_a_jwt_has_json_read_out_of_a_string() {
     let token = signed(JWT_SECRET.as_bytes(), &claims("c", json!({"profile": hiding("[")})));
     shop.cart("c").token(Some(&token)).await.ok();
 
-    let mut header = Header::default();
-    header.extras.insert("other", hiding("[]"));
-    let key = EncodingKey::from_secret(JWT_SECRET.as_bytes()).unwrap();
-    let token = jsonwebtoken::encode(&header, &claims("c", json!({})), &key).unwrap();
-    shop.cart("c").token(Some(&token)).await.refused(401, "unauthorized");
+    // Some issuers escape ordinary signs, such as the `=` at the end of a key's id.
+    for (more, status) in [
+        (r#""kid": "a\u003d""#, 200),
+        (r#""other": {"$serde_json::private::RawValue": "[]"}"#, 401),
+        (r#""other": {"\u0024serde_json::private::RawValue": "[]"}, "other": 1"#, 401),
+    ] {
+        let parts = [format!(r#"{{"alg": "HS256", {more}}}"#), claims("c", json!({})).to_string()];
+        let message = parts.map(|part| URL_SAFE_NO_PAD.encode(part)).join(".");
+        let key = EncodingKey::from_secret(JWT_SECRET.as_bytes()).unwrap();
+        let signature = crypto::sign(message.as_bytes(), &key, Algorithm::HS256).unwrap();
+        let reply = shop.cart("c").token(Some(&format!("{message}.{signature}"))).await;
+        assert_eq!(reply.status, status, "{more}");
+    }
 }
