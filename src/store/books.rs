@@ -53,7 +53,7 @@ impl Session {
         self.execute(begin).await?;
 
         let [reserved, uses, spent] = self.sum(&ORDERS).await?;
-        let [recorded, moved] = self.sum(&MOVEMENTS).await?;
+        let [recorded, mut moved] = self.sum(&MOVEMENTS).await?;
         let mut compare = |what: &str, name: &str, found: i64, expected: i64| {
             if found != expected {
                 report(format!("{what} {name:?} is {found}, and the orders say {expected}"));
@@ -73,15 +73,16 @@ impl Session {
             let [found, expected] = [&recorded, &spent].map(|sums| *sums.get(id).unwrap_or(&0));
             compare("the spending recorded for the balance", id, found, expected);
         }
-        self.each_total(BALANCES, |id, amount| {
-            let excess = amount - moved.get(id).unwrap_or(&0);
+        let mut explain = |id: &str, excess: i64| {
             if excess != 0 {
                 report(format!(
                     "the balance {id:?} differs from the sum of its movements by {excess}"
                 ));
             }
-        })
-        .await?;
+        };
+        self.each_total(BALANCES, |id, amount| explain(id, amount - moved.remove(id).unwrap_or(0)))
+            .await?;
+        moved.iter().for_each(|(id, sum)| explain(id, -sum));
         self.commit().await
     }
 

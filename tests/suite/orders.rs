@@ -290,7 +290,7 @@ async fn the_audit_checks_the_books() {
     .await;
     shop.assert_audit_is_clean().await;
 
-    rig.sql("UPDATE stock SET reserved = 1; UPDATE discount_uses SET uses = 5; UPDATE balances SET amount = 7 WHERE id = 'gift'; UPDATE orders SET balance_used = 1").await;
+    rig.sql("UPDATE stock SET reserved = 1; UPDATE discount_uses SET uses = 5; UPDATE balances SET amount = 7 WHERE id = 'gift'; UPDATE orders SET balance_used = 1; DELETE FROM balances WHERE id = 'long'").await;
     eventually("the stock shows", async || {
         shop.stock("mug").await == (10, 1) && shop.stock("tee").await == (10, 1)
     })
@@ -301,6 +301,7 @@ async fn the_audit_checks_the_books() {
         "the use count of the code \"TEN\" is 5, and the orders say 1",
         "the spending recorded for the balance \"gift\" is 500, and the orders say 1",
         "the balance \"gift\" differs from the sum of its movements by 7",
+        "the balance \"long\" differs from the sum of its movements by -25000",
     ]);
     assert_eq!(shop.run_job("audit", json!({})).await["findings"], findings);
 }
