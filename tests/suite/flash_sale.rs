@@ -103,20 +103,33 @@ async fn buyers_of_a_sold_out_sku_are_turned_away_without_mysql() {
 }
 
 #[tokio::test]
-async fn a_scan_for_buyers_that_fails_is_not_repeated_by_each_who_waits() {
-    let (rig, [shop]) = Rig::with_shop().await;
+async fn a_scan_for_buyers_runs_alone_holds_nobody_up_and_is_tried_again() {
+    const SCAN: &str = "FROM order_items WHERE order_id >=";
+    let (_rig, [shop]) = Rig::with_shop().await;
     let skus = ["mug", "tee"];
     for sku in skus {
         shop.set_stock(sku, 0).await;
-        shop.buy(sku, 1).await.refused(409, "out_of_stock");
     }
-    let _unreadable = rig.sql("LOCK TABLES order_items WRITE").await;
-    let scans = shop.mysql.count("FROM order_items WHERE order_id >=");
-    join_all((0..20).map(async |n| {
+    let turn_away = async |n: usize| {
         shop.buy(skus[n % 2], 1).key(&format!("buyer-{n}")).await.refused(409, "out_of_stock")
-    }))
+    };
+    let (scans, stuck) = (shop.mysql.count(SCAN), shop.mysql.trap(Side::Request, SCAN));
+    eventually("a scan has begun", async || {
+        turn_away(0).await;
+        scans() > 0
+    })
     .await;
-    assert!((1..=skus.len()).contains(&scans()), "{} scans", scans());
+    for _ in 0..2 {
+        join_all((0..10).map(&turn_away)).await;
+    }
+    assert_eq!((scans(), shop.metric("sold_out_refusals").await), (1, 0.0));
+
+    drop(stuck);
+    eventually("the refusals come from the cache", async || {
+        turn_away(0).await;
+        shop.metric("sold_out_refusals").await > 0.0
+    })
+    .await;
 }
 
 #[tokio::test]
