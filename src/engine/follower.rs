@@ -65,12 +65,17 @@ impl Engine {
                 Ok(())
             }
             Err(error @ store::Error::Refused { code: NO_SUCH_POSITION, .. }) => {
-                let mut session = self.store.session().await?;
-                session.save_checkpoint(&Position::default(), &self.config.instance, None).await?;
+                self.forget_checkpoint().await?;
                 Err(error.into())
             }
             result => result.map_err(Error::from),
         }
+    }
+
+    /// The next follower starts at the end of the binlog, and so with a new epoch.
+    async fn forget_checkpoint(&self) -> store::Result<()> {
+        let mut session = self.store.session().await?;
+        session.save_checkpoint(&Position::default(), &self.config.instance, None).await
     }
 
     /// A position means something only on the server that it came from.
@@ -92,7 +97,7 @@ impl Engine {
         let mut saved = checkpoint.clone().unwrap_or(end);
         let mut binlog = self.store.binlog(saved.clone(), &mysql_id).await?;
         // The first event is the server's greeting, which shows that we may read on.
-        let mut unsaved = self.repair(next_damage(&mut binlog).await?).await?;
+        let mut unsaved = self.repair(self.next_damage(&mut binlog).await?).await?;
         if checkpoint.is_none() {
             self.retire_epoch("part of the binlog could not be followed").await?;
         }
@@ -102,7 +107,7 @@ impl Engine {
 
         let mut saved_at = Instant::now();
         loop {
-            unsaved |= self.repair(next_damage(&mut binlog).await?).await?;
+            unsaved |= self.repair(self.next_damage(&mut binlog).await?).await?;
             let at = &binlog.position;
             let moved_far = at.file != saved.file || at.offset - saved.offset > CHECKPOINT_BYTES;
             if (unsaved || moved_far) && saved_at.elapsed() > CHECKPOINT_EVERY {
@@ -132,16 +137,23 @@ impl Engine {
         }
         Ok(true)
     }
-}
 
-/// Waits for an event, and then reads on while more have already arrived.
-async fn next_damage(binlog: &mut Binlog) -> store::Result<Damage> {
-    const MAX_EVENTS: usize = 2000;
-    let silent = |_| store::Error::Unavailable("the binlog stream went silent".into());
-    let mut damage = timeout(SILENCE, binlog.next()).await.map_err(silent)??;
-    for _ in 0..MAX_EVENTS {
-        let Some(more) = binlog.next().now_or_never() else { break };
-        damage.add(more?);
+    /// Waits for an event, and then reads on while more have already arrived.
+    async fn next_damage(&self, binlog: &mut Binlog) -> store::Result<Damage> {
+        const MAX_EVENTS: usize = 2000;
+        let Ok(first) = timeout(SILENCE, binlog.next()).await else {
+            // Twice in one place, it is an event too large to arrive in time, and would be again.
+            let last = self.binlog_silent_at.lock().replace(binlog.position.clone());
+            if last.as_ref() == Some(&binlog.position) {
+                self.forget_checkpoint().await?;
+            }
+            return Err(store::Error::Unavailable("the binlog stream went silent".into()));
+        };
+        let mut damage = first?;
+        for _ in 0..MAX_EVENTS {
+            let Some(more) = binlog.next().now_or_never() else { break };
+            damage.add(more?);
+        }
+        Ok(damage)
     }
-    Ok(damage)
 }

@@ -172,6 +172,24 @@ async fn an_event_that_is_larger_than_a_packet_does_not_stop_the_follower() {
 }
 
 #[tokio::test]
+async fn an_event_that_never_arrives_in_time_is_passed_over_with_a_new_epoch() {
+    let (rig, shops) = followed_shop().await;
+    let epoch = rig.epoch_id().await;
+    shops.iter().for_each(|shop| shop.mysql.choke_on("a large photo"));
+    rig.sql(
+        "CREATE DATABASE blog; USE blog; CREATE TABLE photos (data TEXT); \
+         INSERT INTO photos VALUES (REPEAT('a large photo', 100))",
+    )
+    .await;
+    eventually("the follower moves on", async || {
+        let following = join_all(shops.iter().map(|shop| shop.metric("binlog_following")));
+        rig.epoch_id().await != epoch && following.await.contains(&1.0)
+    })
+    .await;
+    assert_shows(&rig, &shops, "UPDATE cart_items SET quantity = 2", 2500).await;
+}
+
+#[tokio::test]
 async fn a_price_edit_that_the_binlog_leaves_out_is_found_by_the_audit() {
     let (rig, shops) = followed_shop().await;
     rig.sql("SET sql_log_bin = 0; UPDATE product_prices SET amount = 5").await;

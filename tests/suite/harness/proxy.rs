@@ -1,7 +1,7 @@
 //! A TCP proxy that holds, drops and cuts traffic, so that tests order events without sleeping.
 
 use std::io;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpStream};
@@ -19,6 +19,7 @@ struct Shared {
     state: watch::Sender<State>,
     traps: Mutex<Vec<Armed>>,
     counters: Mutex<Vec<(&'static str, usize)>>,
+    chokes_on: OnceLock<&'static str>,
 }
 
 #[derive(Clone, Copy)]
@@ -84,8 +85,12 @@ impl Proxy {
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let state =
             watch::Sender::new(State { target, is_cut: false, is_silent: false, generation: 0 });
-        let shared =
-            Arc::new(Shared { state, traps: Mutex::default(), counters: Mutex::default() });
+        let shared = Arc::new(Shared {
+            state,
+            traps: Mutex::default(),
+            counters: Mutex::default(),
+            chokes_on: OnceLock::new(),
+        });
         let proxy = Self { port: listener.local_addr().unwrap().port(), shared: shared.clone() };
         tokio::spawn(async move {
             while let Ok((client, _)) = listener.accept().await {
@@ -109,6 +114,11 @@ impl Proxy {
 
     pub fn heal(&self) {
         self.shared.state.send_modify(|state| (state.is_cut, state.is_silent) = (false, false));
+    }
+
+    /// Never passes on a reply that contains the pattern, or anything after it on that connection.
+    pub fn choke_on(&self, pattern: &'static str) {
+        self.shared.chokes_on.set(pattern).unwrap();
     }
 
     /// For new connections only, as when a name in DNS moves.
@@ -173,6 +183,9 @@ impl Shared {
                 return Ok(());
             }
             if !from_client {
+                if self.chokes_on.get().is_some_and(|pattern| contains(&reply[..size], pattern)) {
+                    return tokio::io::copy(&mut client, &mut tokio::io::sink()).await.map(drop);
+                }
                 client.write_all(&reply[..size]).await?;
                 continue;
             }
