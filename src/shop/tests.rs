@@ -30,6 +30,8 @@ struct Shop {
     records: BTreeMap<Key, Record>,
     movements: Vec<Movement>,
     orders: Vec<OrderId>,
+    /// Each order as its checkout made it.
+    placed: BTreeMap<String, Arc<Order>>,
     now: Time,
 }
 
@@ -91,7 +93,8 @@ impl Shop {
         for outcome in
             outcomes.iter().flatten().filter(|outcome| outcome.created && !outcome.replayed)
         {
-            if let Resource::Order(id, _) = &outcome.resource {
+            if let Resource::Order(id, order) = &outcome.resource {
+                self.placed.insert(id.to_string(), order.clone());
                 self.orders.push(id.clone());
             }
         }
@@ -208,9 +211,8 @@ fn command(step: &Step, orders: &[OrderId]) -> Command {
     }
 }
 
-/// `supplied` is the stock that has been put in, and `deposited` the money. Each of the `merges`
-/// into a cart may have brought it a pending order.
-fn assert_conserved(shop: &Shop, supplied: [i64; 2], deposited: i64, merges: [usize; 3]) {
+/// `supplied` is the stock that has been put in, and `deposited` the money.
+fn assert_conserved(shop: &Shop, supplied: [i64; 2], deposited: i64) {
     let units = |sku: &str, counts: &dyn Fn(&Order) -> bool| -> i64 {
         let orders = shop.live_orders().filter(|(_, order)| counts(order));
         orders
@@ -245,15 +247,17 @@ fn assert_conserved(shop: &Shop, supplied: [i64; 2], deposited: i64, merges: [us
         shop.live_orders().filter(|(_, order)| order.terms.discount_code.is_some()).collect();
     assert_eq!(shop.all::<CodeUses>().map(|(_, uses)| uses.0).sum::<i64>(), with_code.len() as i64);
     assert!(with_code.len() as i64 <= MAX_USES);
-    for (customer, merges) in ["c0", "c1", "c2"].into_iter().zip(merges) {
+    for customer in ["c0", "c1", "c2"] {
         let is_theirs = |order: &Order| order.terms.customer.as_deref() == Some(customer);
         assert!(units("limited", &is_theirs) <= PURCHASE_LIMIT);
         assert!(with_code.iter().filter(|(_, order)| is_theirs(order)).count() <= 2);
-        let from_cart = |order: &Order| {
+        // A merge may bring a cart a second pending order. A checkout never does.
+        let is_unmerged = |(id, order): &(&str, &Arc<Order>)| {
             order.status == Status::Pending
                 && order.cart.as_ref().is_some_and(|(id, _)| **id == *customer)
+                && order.cart == shop.placed[*id].cart
         };
-        assert!(shop.all::<Order>().filter(|(_, order)| from_cart(order)).count() <= 1 + merges);
+        assert!(shop.all::<Order>().filter(is_unmerged).count() <= 1);
     }
     assert!(shop.all::<Cart>().flat_map(|(_, cart)| &cart.lines).all(|line| line.quantity >= 1));
 }
@@ -272,7 +276,7 @@ proptest! {
         opening.push(Command::PutDiscount(Code::stored("CODE"), parsed(code)));
         shop.run(&opening.into_iter().map(Request::from).collect::<Vec<_>>());
 
-        let (mut supplied, mut deposited, mut merges, mut keys) = ([10, 10], 0, [0; 3], 0..);
+        let (mut supplied, mut deposited, mut keys) = ([10, 10], 0, 0..);
         for steps in batches {
             shop.now.0 += 1000;
             let keyed = |(step, key): (&Step, i32)| {
@@ -282,9 +286,6 @@ proptest! {
             let mut requests: Vec<_> = steps.iter().zip(&mut keys).map(keyed).collect();
             let outcomes = shop.run(&requests);
             for (step, outcome) in steps.iter().zip(&outcomes) {
-                if let Step::Merge { cart, from, .. } = step {
-                    merges[*cart] += usize::from(cart != from);
-                }
                 match (step, outcome.as_ref().map(|outcome| &outcome.resource)) {
                     (Step::Restock { sku, delta }, Some(_)) => supplied[*sku] += delta,
                     (Step::Deposit { delta }, Some(_)) => deposited += delta,
@@ -296,7 +297,7 @@ proptest! {
                     _ => {}
                 }
             }
-            assert_conserved(&shop, supplied, deposited, merges);
+            assert_conserved(&shop, supplied, deposited);
 
             let mut carried_out = outcomes.iter().map(Option::is_some);
             requests.retain(|_| carried_out.next().unwrap());
