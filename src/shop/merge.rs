@@ -11,7 +11,7 @@ use super::order::{Order, Status};
 use super::pricing::Notice;
 use super::record::Entity;
 use super::stock::Stock;
-use super::values::{CartId, OrderId, Quantity};
+use super::values::{CartId, Quantity};
 
 /// The quantity of a line that is in both carts. Every other line is kept.
 #[derive(Clone, Copy, Debug, Default, Deserialize, ToSchema)]
@@ -74,7 +74,8 @@ pub fn merge(
     }
     // An order that may yet be paid follows its lines, so that it takes them out when it is.
     let has_own = Order::pending_for(ledger, &before, Access::Locked)?.is_some();
-    let unpaid = unpaid_order(ledger, &source)?;
+    let unpaid = Order::last_for(ledger, &source, Access::Locked)?
+        .filter(|(_, order)| matches!(order.status, Status::Pending | Status::Expired));
     if !has_own && unpaid.as_ref().is_some_and(|(_, order)| order.status == Status::Pending) {
         cart.last_order = source.last_order.clone();
     }
@@ -96,7 +97,7 @@ pub fn merge(
     cart.save(ledger, into, &before);
     if let Some((id, order)) = &unpaid {
         let version = Cart::get(ledger, into, Access::Locked)?.version;
-        ledger.put(id, Order { cart: Some((into.clone(), version)), ..order.clone() });
+        ledger.put(id, Order { cart: Some((into.clone(), version)), ..Order::clone(order) });
     }
     let emptied = Cart {
         lines: Vec::new(),
@@ -107,14 +108,6 @@ pub fn merge(
     };
     emptied.save(ledger, from, &source);
     Ok(notices)
-}
-
-/// An expired order can still be confirmed by a late payment.
-fn unpaid_order(ledger: &Ledger, cart: &Cart) -> Ruling<Option<(OrderId, Order)>> {
-    let Some(id) = &cart.last_order else { return Ok(None) };
-    let order = ledger.lock::<Order>(id)?;
-    let unpaid = order.filter(|order| matches!(order.status, Status::Pending | Status::Expired));
-    Ok(unpaid.map(|order| (id.clone(), Order::clone(&order))))
 }
 
 fn move_line(

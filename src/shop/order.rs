@@ -135,15 +135,22 @@ pub fn hold(seconds: Option<HoldSeconds>) -> Duration {
 }
 
 impl Order {
-    pub fn pending_for(
+    pub fn last_for(
         ledger: &Ledger,
         cart: &Cart,
         access: Access,
     ) -> Ruling<Option<(OrderId, Arc<Self>)>> {
         let Some(id) = &cart.last_order else { return Ok(None) };
-        let pending =
-            ledger.get::<Self>(id, access)?.filter(|order| order.status == Status::Pending);
-        Ok(pending.map(|order| (id.clone(), order)))
+        Ok(ledger.get::<Self>(id, access)?.map(|order| (id.clone(), order)))
+    }
+
+    pub fn pending_for(
+        ledger: &Ledger,
+        cart: &Cart,
+        access: Access,
+    ) -> Ruling<Option<(OrderId, Arc<Self>)>> {
+        let last = Self::last_for(ledger, cart, access)?;
+        Ok(last.filter(|(_, order)| order.status == Status::Pending))
     }
 
     pub fn tracked_units(&self) -> BTreeMap<&Sku, i64> {
