@@ -19,6 +19,8 @@ pub struct Request {
     bytes: Vec<u8>,
     /// Which request of the run this is.
     pub number: u64,
+    /// Which of the run's connections sends it.
+    pub connection: usize,
     pub keyed: bool,
     /// Instead of the key that the path needs.
     pub token: Option<String>,
@@ -183,7 +185,7 @@ impl Load {
         let (began, sent) = (Instant::now(), std::cell::Cell::new(0));
 
         let client = async |(connection, mut stream): (usize, Option<TcpStream>)| {
-            let (mut request, mut buffer) = (Request::default(), Vec::new());
+            let (mut request, mut buffer) = (Request { connection, ..Request::default() }, Vec::new());
             while sent.get() < self.requests && began.elapsed() < self.length {
                 request.number = sent.replace(sent.get() + 1);
                 let mut due = Instant::now();

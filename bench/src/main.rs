@@ -1,6 +1,7 @@
 //! Measures cartd beside other designs, on one MySQL and one Redis, over loopback.
 
 mod load;
+mod relay;
 mod report;
 mod rival;
 mod runs;
@@ -62,13 +63,15 @@ enum Run {
         #[arg(long, default_value = "target/benchmarks.svg")]
         chart: PathBuf,
     },
+    /// Orders that share SKUs, on 1, 2 and 4 instances, over loopback and at 1 ms
+    Fleet,
     /// Every route of cartd
     Routes,
     /// Imports, the rebuild, the audit and mass expiry, beside live traffic
     Jobs,
     /// Three times the load that cartd can serve, beside 5,000 idle connections
     Overload,
-    /// Several instances, and Redis Cluster
+    /// What each request costs in each tier, and Redis Cluster
     Topologies,
     /// A large shop beside one a tenth of its size
     Growth {
@@ -97,6 +100,7 @@ fn main() -> Result<()> {
         match run {
             Run::Headline => runs::headline::run(&options).await,
             Run::Race { chart } => runs::race::run(&options, &chart).await,
+            Run::Fleet => runs::fleet::run(&options).await,
             Run::Routes => runs::routes::run(&options).await,
             Run::Jobs => runs::jobs::run(&options).await,
             Run::Overload => runs::overload::run(&options).await,

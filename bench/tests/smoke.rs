@@ -33,3 +33,9 @@ fn the_headline_run_fills_its_table() {
     let printed = bench(&[]);
     assert_eq!(printed.lines().filter(|line| line.ends_with("x |")).count(), 10, "{printed}");
 }
+
+#[test]
+fn the_fleet_run_sends_whole_journeys_through_the_relay() {
+    let printed = bench(&["fleet", "--only", "journeys, 1 ms|zipf, loopback"]);
+    assert_eq!(printed.lines().filter(|line| line.ends_with("| 0 |")).count(), 2, "{printed}");
+}

@@ -74,6 +74,10 @@ impl Rival {
         }
     }
 
+    pub(super) async fn forget_cart(&self, cart: &str) -> Result<()> {
+        Ok(self.redis.clone().del(format!("rival:cart:{cart}")).await?)
+    }
+
     async fn hash_or_fill(&self, cart: &str) -> Result<Lines> {
         let (mut redis, key) = (self.redis.clone(), format!("rival:lines:{cart}"));
         let mut lines: Lines = redis.hgetall(&key).await?;
@@ -114,7 +118,7 @@ impl Rival {
             }
             _ => {
                 let lines = self.upsert(cart, &item, key).await?;
-                self.redis.clone().del::<_, ()>(format!("rival:cart:{cart}")).await?;
+                self.forget_cart(cart).await?;
                 lines
             }
         };

@@ -21,7 +21,7 @@ pub(super) async fn insert_order(
     Ok((connection.affected_rows() == 1).then_some(()))
 }
 
-async fn take(connection: &mut Conn, sku: &str, units: i64) -> Result<bool> {
+pub(super) async fn take(connection: &mut Conn, sku: &str, units: i64) -> Result<bool> {
     connection.exec_drop(TAKE, (units, sku, units)).await?;
     Ok(connection.affected_rows() == 1)
 }
@@ -119,31 +119,6 @@ impl Rival {
                 .exec_drop("DELETE FROM rival_units WHERE sku = ? AND unit = ?", (sku, unit))
                 .await?;
             insert_order(connection, sku, None).await
-        };
-        Ok(self.transaction(work).await?.is_some())
-    }
-
-    /// One conditional UPDATE a line, in the order of the SKUs so that checkouts do not deadlock.
-    pub(super) async fn check_out(&self, cart: &str) -> Sale {
-        let work = async |connection: &mut Conn| {
-            connection
-                .exec_drop("SELECT version FROM rival_carts WHERE id = ? FOR UPDATE", (cart,))
-                .await?;
-            let lines: Vec<(String, i64)> = connection
-                .exec(
-                    "SELECT sku, quantity FROM rival_items WHERE cart_id = ? ORDER BY sku",
-                    (cart,),
-                )
-                .await?;
-            connection.exec_drop("INSERT INTO rival_orders () VALUES ()", ()).await?;
-            let copy = "INSERT INTO rival_order_items SELECT ?, sku, quantity, unit_price FROM rival_items WHERE cart_id = ?";
-            connection.exec_drop(copy, (connection.last_insert_id(), cart)).await?;
-            for (sku, quantity) in &lines {
-                if !take(connection, sku, *quantity).await? {
-                    return Ok(None);
-                }
-            }
-            Ok(Some(()))
         };
         Ok(self.transaction(work).await?.is_some())
     }

@@ -1,6 +1,7 @@
 //! The other designs, each as an honest server with cartd's routes and tables of its own.
 
 mod carts;
+mod checkout;
 mod in_mysql;
 mod in_process;
 mod in_redis;
@@ -27,17 +28,19 @@ const POOL_SIZE: usize = 32;
 
 const TABLES: &str = "
     CREATE TABLE IF NOT EXISTS rival_carts (
-        id VARBINARY(128) PRIMARY KEY, version BIGINT NOT NULL DEFAULT 1,
+        id VARBINARY(128) PRIMARY KEY, version BIGINT NOT NULL DEFAULT 1, code VARBINARY(64),
         updated_at DATETIME(3) NOT NULL DEFAULT CURRENT_TIMESTAMP(3));
     CREATE TABLE IF NOT EXISTS rival_items (
         cart_id VARBINARY(128), sku VARBINARY(255), quantity INT NOT NULL, unit_price BIGINT NOT NULL DEFAULT 1000,
         PRIMARY KEY (cart_id, sku));
     CREATE TABLE IF NOT EXISTS rival_keys (id VARBINARY(255) PRIMARY KEY);
+    CREATE TABLE IF NOT EXISTS rival_codes (code VARBINARY(64) PRIMARY KEY, uses_left BIGINT NOT NULL);
     CREATE TABLE IF NOT EXISTS rival_stock (
         sku VARBINARY(255) PRIMARY KEY, remaining BIGINT NOT NULL, version BIGINT NOT NULL DEFAULT 0);
     CREATE TABLE IF NOT EXISTS rival_units (sku VARBINARY(255), unit INT, PRIMARY KEY (sku, unit));
     CREATE TABLE IF NOT EXISTS rival_orders (
         id BIGINT AUTO_INCREMENT PRIMARY KEY, sku VARBINARY(255), token VARBINARY(255) UNIQUE,
+        cart_id VARBINARY(128), paid BOOLEAN NOT NULL DEFAULT FALSE,
         created_at DATETIME(3) NOT NULL DEFAULT CURRENT_TIMESTAMP(3));
     CREATE TABLE IF NOT EXISTS rival_order_items (
         order_id BIGINT, sku VARBINARY(255), quantity INT NOT NULL, unit_price BIGINT NOT NULL, PRIMARY KEY (order_id, sku))";
@@ -197,6 +200,15 @@ fn sold(sale: Sale) -> Response {
     }
 }
 
+fn placed(order: checkout::Placed) -> Response {
+    match order {
+        Ok(Some(id)) => {
+            answer(StatusCode::CREATED, Ok(format!(r#"{{"id":"{id}","status":"pending"}}"#).into()))
+        }
+        other => sold(other.map(|_| false)),
+    }
+}
+
 /// Runs to its end even if the client hangs up, so that no connection is left in a transaction.
 async fn detached<T: Send + 'static>(
     work: impl Future<Output = Result<T>> + Send + 'static,
@@ -219,17 +231,31 @@ async fn add(
     )
 }
 
+async fn apply_code(State(rival): Shared, Path(cart): Path<String>, body: String) -> Response {
+    #[derive(Deserialize)]
+    struct Discount {
+        code: String,
+    }
+    let apply = async {
+        let Discount { code } = serde_json::from_str(&body)?;
+        anyhow::ensure!(rival.apply_code(&cart, &code).await?, "there is no such code");
+        Ok(b"{}".into())
+    };
+    answer(StatusCode::OK, apply.await)
+}
+
 async fn buy(State(rival): Shared, body: String) -> Response {
     #[derive(Deserialize)]
     struct Order {
-        items: [Item; 1],
+        items: Vec<Item>,
     }
-    sold(
-        detached(
-            async move { rival.sell(&serde_json::from_str::<Order>(&body)?.items[0].sku).await },
-        )
-        .await,
-    )
+    match serde_json::from_str(&body) {
+        Ok(Order { items }) if items.len() == 1 => {
+            sold(detached(async move { rival.sell(&items[0].sku).await }).await)
+        }
+        Ok(Order { items }) => placed(detached(rival.buy_several(items)).await),
+        Err(error) => sold(Err(error.into())),
+    }
 }
 
 async fn set_stock(State(rival): Shared, Path(sku): Path<String>, body: String) -> Response {
@@ -281,14 +307,20 @@ pub async fn serve(settings: Settings) -> Result<()> {
         answer(StatusCode::OK, rival.read(&cart).await)
     };
     let check_out = async |State(rival): Shared, Path(cart): Path<String>| {
-        sold(detached(async move { rival.check_out(&cart).await }).await)
+        placed(detached(async move { rival.check_out(&cart).await }).await)
+    };
+    let confirm = async |State(rival): Shared, Path(order): Path<u64>| {
+        let confirmed = detached(rival.confirm(order)).await;
+        answer(StatusCode::OK, confirmed.map(|()| br#"{"status":"confirmed"}"#.into()))
     };
     let router = Router::new()
         .route("/healthz", get(async || "ok"))
         .route("/v1/carts/{cart}", get(read))
         .route("/v1/carts/{cart}/items", post(add))
         .route("/v1/carts/{cart}/checkout", post(check_out))
+        .route("/v1/carts/{cart}/discount", put(apply_code))
         .route("/v1/orders", post(buy))
+        .route("/v1/orders/{order}/confirm", post(confirm))
         .route("/admin/stock/{sku}", put(set_stock))
         .with_state(rival);
     let listener = tokio::net::TcpListener::bind(listen)

@@ -84,7 +84,7 @@ pub async fn run(options: &Options) -> Result<()> {
         })
         .await?;
         let rate = |(figures, _): &(Figures, f64)| figures.rate();
-        let ratio = times(paired_ratio(&runs, rate));
+        let ratio = times(paired_ratio(&runs[0], &runs[1], rate));
         let cells = runs.into_iter().flat_map(|runs| {
             let (figures, megabytes) = median_by(runs, rate);
             rate_and_latency(&figures).into_iter().chain([figure(megabytes)])

@@ -1,6 +1,7 @@
 //! One module for each run that `scripts/bench` offers.
 
 mod coordinators;
+pub mod fleet;
 pub mod growth;
 pub mod headline;
 pub mod jobs;
@@ -55,8 +56,8 @@ async fn interleaved<C: Copy, T>(
 }
 
 /// The median of the ratios of two contenders' rates in each round.
-fn paired_ratio<T>(runs: &[Vec<T>], rate: impl Fn(&T) -> f64) -> f64 {
-    let ratios = runs[0].iter().zip(&runs[1]).map(|(first, second)| rate(first) / rate(second));
+fn paired_ratio<T>(first: &[T], second: &[T], rate: impl Fn(&T) -> f64) -> f64 {
+    let ratios = first.iter().zip(second).map(|(first, second)| rate(first) / rate(second));
     median_by(ratios.collect(), |ratio| *ratio)
 }
 
@@ -69,7 +70,7 @@ async fn median_ratio<C: Copy>(
     let runs =
         interleaved(options, &contenders, async |contender, _| rate(contender).await).await?;
     let median = |place: usize| median_by(runs[place].clone(), |rate| *rate);
-    Ok([median(0), median(1), paired_ratio(&runs, |rate| *rate)])
+    Ok([median(0), median(1), paired_ratio(&runs[0], &runs[1], |rate| *rate)])
 }
 
 fn all_succeeded(figures: Figures) -> Result<Figures> {

@@ -1,4 +1,4 @@
-//! Several instances, Redis Cluster, and what each request costs in each tier.
+//! Redis Cluster, and what each request costs in each tier.
 
 use std::time::Duration;
 
@@ -21,20 +21,6 @@ pub async fn run(options: &Options) -> Result<()> {
     table("Topologies", &["", "Requests /s", "On one", "Ratio"]);
     let show =
         |name, [many, one, ratio]: [f64; 3]| row(name, &[figure(many), figure(one), times(ratio)]);
-    let orders_on = async |instances| {
-        let mut servers = Vec::new();
-        for _ in 0..instances {
-            servers.push(stage.serve(None).await?);
-        }
-        let (sku, ports) = (
-            put_on_sale(&servers[0], None, 1_000_000_000).await?,
-            servers.iter().map(|server| server.port).collect::<Vec<_>>(),
-        );
-        Ok(measure(&Load::new(&ports, CONNECTIONS, options.length()), |request| buy(&sku, request))
-            .await?
-            .rate())
-    };
-    show("Orders on one SKU, four instances", median_ratio(options, [4, 1], orders_on).await?);
 
     // Each layout has a shop of its own, since one shop's instances must agree on their Redis.
     let mut sharded = Stage::start(&[]).await?;
