@@ -185,7 +185,8 @@ impl Load {
         let (began, sent) = (Instant::now(), std::cell::Cell::new(0));
 
         let client = async |(connection, mut stream): (usize, Option<TcpStream>)| {
-            let (mut request, mut buffer) = (Request { connection, ..Request::default() }, Vec::new());
+            let (mut request, mut buffer) =
+                (Request { connection, ..Request::default() }, Vec::new());
             while sent.get() < self.requests && began.elapsed() < self.length {
                 request.number = sent.replace(sent.get() + 1);
                 let mut due = Instant::now();

@@ -65,6 +65,12 @@ enum Run {
     },
     /// Orders that share SKUs, on 1, 2 and 4 instances, over loopback and at 1 ms
     Fleet,
+    /// This build beside other builds of cartd
+    Builds {
+        /// The other binaries
+        #[arg(required = true)]
+        others: Vec<PathBuf>,
+    },
     /// Every route of cartd
     Routes,
     /// Imports, the rebuild, the audit and mass expiry, beside live traffic
@@ -101,6 +107,7 @@ fn main() -> Result<()> {
             Run::Headline => runs::headline::run(&options).await,
             Run::Race { chart } => runs::race::run(&options, &chart).await,
             Run::Fleet => runs::fleet::run(&options).await,
+            Run::Builds { others } => runs::builds::run(&options, others).await,
             Run::Routes => runs::routes::run(&options).await,
             Run::Jobs => runs::jobs::run(&options).await,
             Run::Overload => runs::overload::run(&options).await,

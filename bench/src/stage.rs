@@ -27,6 +27,7 @@ pub struct Stage {
     pub redis: Redis,
     /// Settings for every server that is started from now on.
     pub settings: Vec<(&'static str, String)>,
+    cartd: PathBuf,
     directory: TempDir,
 }
 
@@ -41,6 +42,14 @@ pub struct Server {
 impl Stage {
     /// Durability is MySQL's default: the redo log and the binlog are both synced at each commit.
     pub async fn start(mysql_options: &[&str]) -> Result<Self> {
+        Self::start_with(Self::this_build()?, mysql_options).await
+    }
+
+    pub fn this_build() -> Result<PathBuf> {
+        Ok(std::env::current_exe()?.with_file_name("cartd"))
+    }
+
+    pub async fn start_with(cartd: PathBuf, mysql_options: &[&str]) -> Result<Self> {
         let directory = TempDir::new()?;
         let options = ["--max-connections=400"]
             .iter()
@@ -49,7 +58,7 @@ impl Stage {
             .collect();
         let mysql = Mysql::start(&directory.path().join("mysql"), options).await?;
         let redis = Redis::start(&directory.path().join("redis"), "", &[]).await?;
-        let stage = Self { mysql, redis, settings: Vec::new(), directory };
+        let stage = Self { mysql, redis, settings: Vec::new(), cartd, directory };
         // Each makes its tables.
         stage.serve(None).await?;
         stage.serve(Some(Design::Conventional)).await?;
@@ -63,7 +72,7 @@ impl Stage {
     pub fn command(&self, contender: Contender) -> Result<Command> {
         let bench = std::env::current_exe()?;
         let mut command =
-            Command::new(if contender.is_some() { bench } else { bench.with_file_name("cartd") });
+            Command::new(if contender.is_some() { bench } else { self.cartd.clone() });
         command.current_dir(self.directory.path());
         command.env("CARTD_MYSQL_URL", self.mysql.url()).env("CARTD_REDIS_URL", self.redis.url());
         command

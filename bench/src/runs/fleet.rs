@@ -20,14 +20,14 @@ const CODE: &str = "SALE";
 const REQUESTS_PER_JOURNEY: u64 = 4;
 
 #[derive(Clone, Copy, PartialEq)]
-enum Work {
+pub enum Work {
     OneSku,
     BestSellers,
     Zipf,
     Journeys,
 }
 
-const ROWS: [(&str, Work); 4] = [
+pub const ROWS: [(&str, Work); 4] = [
     ("One SKU", Work::OneSku),
     ("3 of 50 SKUs", Work::BestSellers),
     ("3 of 5,000 SKUs, Zipf", Work::Zipf),
@@ -38,35 +38,45 @@ const ROWS: [(&str, Work); 4] = [
 const FLEETS: [(Contender, usize); 4] =
     [(None, 1), (None, 2), (None, 4), (Some(Design::Conventional), 1)];
 
-pub async fn run(options: &Options) -> Result<()> {
-    let mut stage = Stage::start(&["--innodb-buffer-pool-size=1G"]).await?;
-    shop::seed_products(&stage, CATALOG).await?;
+pub const MYSQL_OPTIONS: &[&str] = &["--innodb-buffer-pool-size=1G"];
+
+impl Work {
+    pub fn orders_per_second(self, figures: &Figures) -> f64 {
+        figures.rate() / if self == Self::Journeys { REQUESTS_PER_JOURNEY as f64 } else { 1.0 }
+    }
+}
+
+pub async fn seed(stage: &Stage) -> Result<()> {
+    shop::seed_products(stage, CATALOG).await?;
     stage
         .seed(&format!(
             "INSERT INTO discounts (code, percent_off, max_uses) VALUES ('{CODE}', 10, 1e9);
              INSERT INTO rival_codes (code, uses_left) VALUES ('{CODE}', 1e9)"
         ))
-        .await?;
+        .await
+}
+
+/// Puts a relay before MySQL and one before Redis, and returns the port of the second.
+pub fn move_away(stage: &mut Stage) -> Result<u16> {
     let mysql_port = relay::start(stage.mysql.port, DISTANCE)?;
     let redis_port = relay::start(stage.redis.port, DISTANCE)?;
-    let far = vec![
+    stage.settings.extend([
         ("CARTD_MYSQL_URL", stage.mysql.url_at(mysql_port)),
         ("CARTD_REDIS_URL", format!("redis://127.0.0.1:{redis_port}")),
-    ];
+    ]);
+    Ok(redis_port)
+}
 
+pub async fn run(options: &Options) -> Result<()> {
+    let mut stage = Stage::start(MYSQL_OPTIONS).await?;
+    seed(&stage).await?;
     table(
         "Orders a second",
         &["", "1 instance", "2", "4", "Rival", "4 to 1", "4 to rival", "p99 ms on 4", "Failed"],
     );
-    for (place, settings) in [("loopback", Vec::new()), ("1 ms", far)] {
-        stage.settings = settings;
-        for (name, work) in ROWS {
-            let name = format!("{name}, {place}");
-            if options.wants(&name) {
-                row(&name, &compare(&stage, options, work).await?);
-            }
-        }
-    }
+    print_rows(&stage, options, "loopback").await?;
+    let redis_port = move_away(&mut stage)?;
+    print_rows(&stage, options, "1 ms").await?;
     if options.wants("rush") {
         rush(&stage, options).await?;
     }
@@ -74,18 +84,36 @@ pub async fn run(options: &Options) -> Result<()> {
     Ok(())
 }
 
+async fn print_rows(stage: &Stage, options: &Options, place: &str) -> Result<()> {
+    for (name, work) in ROWS.map(|(name, work)| (format!("{name}, {place}"), work)) {
+        if options.wants(&name) {
+            row(&name, &compare(stage, options, work).await?);
+        }
+    }
+    Ok(())
+}
+
+pub async fn one_round(
+    stage: &Stage,
+    options: &Options,
+    contender: Contender,
+    instances: usize,
+    work: Work,
+) -> Result<Figures> {
+    let (_servers, ports) = start_fleet(stage, contender, instances).await?;
+    let load = Load::new(&ports, CONNECTIONS, options.length());
+    send(&Load { length: load.length / 4, ..load.clone() }, work).await;
+    let figures = send(&load, work).await;
+    ensure!(figures.refused == 0, "{} requests were refused", figures.refused);
+    Ok(figures)
+}
+
 async fn compare(stage: &Stage, options: &Options, work: Work) -> Result<Vec<String>> {
     let runs = interleaved(options, &FLEETS, async |(contender, instances), _| {
-        let (_servers, ports) = start_fleet(stage, contender, instances).await?;
-        let load = Load::new(&ports, CONNECTIONS, options.length());
-        send(&Load { length: load.length / 4, ..load.clone() }, work).await;
-        let figures = send(&load, work).await;
-        ensure!(figures.refused == 0, "{} requests were refused", figures.refused);
-        Ok(figures)
+        one_round(stage, options, contender, instances, work).await
     })
     .await?;
-    let requests_each = if work == Work::Journeys { REQUESTS_PER_JOURNEY } else { 1 };
-    let rate = |figures: &Figures| figures.rate() / requests_each as f64;
+    let rate = |figures: &Figures| work.orders_per_second(figures);
     let median = |runs: &[Figures], measure: &dyn Fn(&Figures) -> f64| {
         figure(median_by(runs.iter().map(measure).collect(), |value| *value))
     };
@@ -178,7 +206,9 @@ impl Journey {
                 let item = format!(r#"{{"sku":"sku-{sku}","quantity":1}}"#);
                 request.set("POST", &format!("{cart}/items"), &item);
             }
-            1 => request.set("PUT", &format!("{cart}/discount"), &format!(r#"{{"code":"{CODE}"}}"#)),
+            1 => {
+                request.set("PUT", &format!("{cart}/discount"), &format!(r#"{{"code":"{CODE}"}}"#))
+            }
             2 => request.set("POST", &format!("{cart}/checkout"), "{}"),
             _ => request.set("POST", &format!("/v1/orders/{}/confirm", self.order), ""),
         }

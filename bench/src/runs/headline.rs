@@ -16,7 +16,7 @@ use crate::stage::{Contender, Server, Stage};
 const CHECKOUTS_PER_SECOND: f64 = 8000.0;
 
 #[derive(Clone, Copy, PartialEq)]
-enum Work {
+pub enum Work {
     Adds,
     KeyedAdds,
     Mixed,
@@ -31,7 +31,7 @@ const FEW_SKUS: Work = Work::Checkouts("few", 50);
 const MANY_SKUS: Work = Work::Checkouts("many", PRODUCTS);
 
 /// A row's name, its connections, and the work of cartd and of the rival.
-const ROWS: [(&str, usize, Work, Work); 10] = [
+pub const ROWS: [(&str, usize, Work, Work); 10] = [
     ("Adds", CONNECTIONS, Work::Adds, Work::Adds),
     ("Adds with an Idempotency-Key", CONNECTIONS, Work::KeyedAdds, Work::KeyedAdds),
     ("Adds with a key, beside the rival with none", CONNECTIONS, Work::KeyedAdds, Work::Adds),
@@ -47,7 +47,6 @@ const ROWS: [(&str, usize, Work, Work); 10] = [
 pub async fn run(options: &Options) -> Result<()> {
     let stage = Stage::start(&[]).await?;
     let contenders = [None, Some(Design::Conventional)];
-    let per_round = (CHECKOUTS_PER_SECOND * options.seconds) as usize;
     shop::seed_products(&stage, PRODUCTS).await?;
 
     let columns =
@@ -61,26 +60,7 @@ pub async fn run(options: &Options) -> Result<()> {
     {
         let sides = [(contenders[0], ours), (contenders[1], theirs)];
         let runs = interleaved(options, &sides, async |(contender, work), round| {
-            let buyers = match work {
-                Work::Checkouts(name, products) => {
-                    let count = per_round * usize::from(options.rounds);
-                    Some(Carts { name, count, products, ..USUAL })
-                }
-                _ => None,
-            };
-            if let Some(buyers) = buyers.filter(|_| round == 0) {
-                buyers.seed(&stage, contender).await?;
-            }
-            stage.settle().await;
-            let server = stage.serve(contender).await?;
-            let load = Load::new(&[server.port], connections, options.length());
-            let figures = match buyers {
-                Some(buyers) => {
-                    check_out(load.up_to(per_round as u64), buyers, round * per_round).await?
-                }
-                None => time(&server, contender, &load, work).await?,
-            };
-            Ok((figures, server.peak_megabytes()))
+            one_round(&stage, options, contender, connections, work, round).await
         })
         .await?;
         let rate = |(figures, _): &(Figures, f64)| figures.rate();
@@ -92,6 +72,35 @@ pub async fn run(options: &Options) -> Result<()> {
         row(name, &cells.chain([ratio]).collect::<Vec<_>>());
     }
     Ok(())
+}
+
+/// Returns the server's peak memory in MB too.
+pub async fn one_round(
+    stage: &Stage,
+    options: &Options,
+    contender: Contender,
+    connections: usize,
+    work: Work,
+    round: usize,
+) -> Result<(Figures, f64)> {
+    let per_round = (CHECKOUTS_PER_SECOND * options.seconds) as usize;
+    let buyers = match work {
+        Work::Checkouts(name, products) => {
+            Some(Carts { name, count: per_round * usize::from(options.rounds), products, ..USUAL })
+        }
+        _ => None,
+    };
+    if let Some(buyers) = buyers.filter(|_| round == 0) {
+        buyers.seed(stage, contender).await?;
+    }
+    stage.settle().await;
+    let server = stage.serve(contender).await?;
+    let load = Load::new(&[server.port], connections, options.length());
+    let figures = match buyers {
+        Some(buyers) => check_out(load.up_to(per_round as u64), buyers, round * per_round).await?,
+        None => time(&server, contender, &load, work).await?,
+    };
+    Ok((figures, server.peak_megabytes()))
 }
 
 async fn time(server: &Server, contender: Contender, load: &Load, work: Work) -> Result<Figures> {

@@ -1,5 +1,6 @@
 //! One module for each run that `scripts/bench` offers.
 
+pub mod builds;
 mod coordinators;
 pub mod fleet;
 pub mod growth;
