@@ -10,6 +10,7 @@ mod http;
 mod idle;
 mod json;
 pub mod local;
+mod outbound;
 mod retry;
 pub mod sheet;
 pub mod shop;

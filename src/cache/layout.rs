@@ -12,7 +12,7 @@ use parking_lot::Mutex;
 use redis::io::tcp::TcpSettings;
 use redis::{Client, ConnectionAddr, ConnectionInfo, IntoConnectionInfo, TlsCertificates, Value};
 
-use super::node::Node;
+use super::node::{Node, is_error};
 use super::{Error, Result};
 use crate::shop::values::{Token, digest};
 
@@ -83,6 +83,11 @@ impl Cache {
         // The parser's own message may quote the URL, and so the password.
         let unusable = || Error::Misconfigured(URL_FORMS.into());
         let parse = |url: &str| url.into_connection_info().map_err(|_| unusable());
+        if url.ends_with("#insecure") {
+            let reason =
+                "Redis's certificate is always verified: name its authority in CARTD_REDIS_CA";
+            return Err(Error::Misconfigured(reason.into()));
+        }
         let (scheme, rest) = url.split_once("://").ok_or_else(unusable)?;
         let (topology, template, seeds) = match scheme.split_once('+') {
             Some((scheme, mode @ ("sentinel" | "cluster"))) => {
@@ -149,11 +154,7 @@ impl Cache {
             Topology::Cluster => self.cluster_primaries(seed).await?,
         };
         let shards = try_join_all(primaries.into_iter().map(|(node, prefix)| async move {
-            // A key that never exists: a shard refuses it while the slot is moving or has moved.
-            let mut commands = redis::pipe();
-            commands.cmd("GET").arg(format!("{prefix}probe"));
-            let (replies, replid) = node.identify_after(commands).await?;
-            Value::Array(replies).extract_error()?;
+            let replid = try_protocol(&node, &prefix).await?;
             Result::Ok(Shard { node, prefix, replid })
         }))
         .await?;
@@ -174,9 +175,11 @@ impl Cache {
         let mut highest_slots = BTreeMap::new();
         for range in reply.as_sequence().unwrap_or_default() {
             if let Some([_, Value::Int(last), primary, ..]) = range.as_sequence()
-                && let Some(primary) = address(primary)
+                && let Some((host, port)) = address(primary)
             {
-                let highest: &mut u16 = highest_slots.entry(primary).or_default();
+                // No host means the one that was asked, as in a cluster of one node.
+                let host = if host.is_empty() { seed.host().to_owned() } else { host };
+                let highest: &mut u16 = highest_slots.entry((host, port)).or_default();
                 *highest = (*last as u16).max(*highest);
             }
         }
@@ -210,8 +213,25 @@ impl Cache {
     }
 }
 
+/// Sends each command that the protocol needs, and returns the server's replication id.
+/// The keys never exist, so a shard refuses them while their slot is moving or has moved.
+async fn try_protocol(node: &Node, prefix: &str) -> Result<String> {
+    // Without a hash tag these are in two slots, which shows up a cluster that is taken for one server.
+    let keys = [format!("{prefix}probe"), format!("{prefix}second-probe")];
+    let mut commands = redis::pipe();
+    commands.cmd("MGET").arg(&keys).cmd("SET").arg(&keys[0]).arg(("", "XX")).cmd("DEL").arg(&keys);
+    commands.cmd("WATCH").arg(&keys).cmd("MULTI").cmd("EXEC");
+    let (replies, replid) = node.identify_after(commands).await?;
+    // A Redis that is full still serves: writers delete where they cannot claim.
+    for reply in replies.into_iter().filter(|reply| !is_error(reply, "OOM")) {
+        reply.extract_error()?;
+    }
+    Ok(replid)
+}
+
 /// Reads a reply that starts with a host and a port.
 fn address(reply: &Value) -> Option<(String, u16)> {
     let [host, port, ..] = reply.as_sequence()? else { return None };
-    redis::from_redis_value_ref(host).ok().zip(redis::from_redis_value_ref(port).ok())
+    let host: Option<String> = redis::from_redis_value_ref(host).ok()?;
+    Some((host.unwrap_or_default(), redis::from_redis_value_ref(port).ok()?))
 }

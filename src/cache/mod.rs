@@ -30,6 +30,8 @@ impl From<redis::RedisError> for Error {
             Self::Misconfigured("Redis refused the user or password in CARTD_REDIS_URL".into())
         } else if error.to_string().contains("certificate") {
             Self::Misconfigured(format!("{error}. Name Redis's authority in CARTD_REDIS_CA"))
+        } else if error.code() == Some("CROSSSLOT") {
+            Self::Failed("it is a cluster, so CARTD_REDIS_URL must start with redis+cluster".into())
         } else {
             Self::Failed(error.to_string())
         }

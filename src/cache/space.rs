@@ -7,6 +7,7 @@ use redis::{Pipeline, Value};
 
 use super::entry::{self, Found};
 use super::layout::{Layout, Shard};
+use super::node::is_error;
 use super::{Error, Result};
 use crate::retry::Backoff;
 use crate::shop::record::{Key, Kind, Record};
@@ -51,10 +52,6 @@ type Names = Vec<(usize, String)>;
 
 fn names(names: &[(usize, String)]) -> Vec<&str> {
     names.iter().map(|(_, name)| name.as_str()).collect()
-}
-
-fn is_error(reply: &Value, code: &str) -> bool {
-    matches!(reply, Value::ServerError(error) if error.code() == code)
 }
 
 fn found(name: &str, reply: Value) -> Result<Found> {

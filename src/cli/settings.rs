@@ -23,7 +23,7 @@ const MIN_JWT_SECRET_BYTES: usize = 32;
 #[derive(Args)]
 #[command(next_help_heading = "Servers")]
 pub struct Servers {
-    /// mysql://user:password@host:3306/database, with ?require_ssl=true for TLS
+    /// mysql://user:password@host:3306/database, with ?ssl-mode=VERIFY_IDENTITY for TLS
     #[arg(long, env = "CARTD_MYSQL_URL", hide_env_values = true)]
     pub mysql_url: String,
     /// redis://host:6379, redis+sentinel://host:port,host:port/name or
@@ -44,7 +44,7 @@ pub struct Shop {
     /// The currency of new carts, and of imported prices that name none
     #[arg(long, env = "CARTD_CURRENCY", default_value = "USD", value_parser = Currency::parse)]
     currency: Currency,
-    /// How many transactions of writes run at once
+    /// How many transactions of cart writes run at once, and how many of orders
     #[arg(long, env = "CARTD_WRITE_LANES", default_value_t = 2, value_parser = value_parser!(u8).range(1..=8))]
     write_lanes: u8,
     /// The most memory for this instance's copy of the catalog. A million products fit in 256

@@ -25,6 +25,9 @@ impl Engine {
         self.repeat("catalog audit", Duration::from_secs(10), |engine| async move {
             engine.audit_catalog_copy().await
         });
+        self.repeat("replication", Duration::ZERO, |engine| async move {
+            engine.watch_unlogged_replication().await
+        });
         self.repeat_as_leader(FOLLOWER, TRY_TO_FOLLOW_EVERY, |engine| async move {
             engine.follow_binlog().await
         });

@@ -94,6 +94,10 @@ impl Engine {
     async fn keep_polling(self: Arc<Self>) {
         loop {
             let pause = self.poll().await.unwrap_or_else(|error| {
+                if matches!(error, store::Error::Locked) && self.is_ready() {
+                    // A backup's read lock holds a step of the epoch up, and reads go on.
+                    return Duration::ZERO;
+                }
                 if self.epochs.last_poll.lock().take().is_some() {
                     tracing::error!(%error, "cannot read the cache's epoch");
                 }

@@ -8,6 +8,7 @@ use tokio::time::timeout;
 
 use super::{Engine, Error, Result};
 use crate::shop::command::Command;
+use crate::shop::values::Token;
 use crate::store::binlog::{Binlog, Damage, Position};
 use crate::store::{self, Session};
 
@@ -18,6 +19,7 @@ const REFRESH_PATIENCE: Duration = Duration::from_millis(500);
 const CHECKPOINT_EVERY: Duration = Duration::from_millis(500);
 /// Saving a checkpoint moves the binlog too, so a small move is not worth one.
 const CHECKPOINT_BYTES: i64 = 1 << 20;
+const CHECK_SERVER_EVERY: Duration = Duration::from_millis(200);
 const RETRY_WHEN_UNFIT: Duration = Duration::from_secs(5);
 
 struct Following<'a>(&'a prometheus_client::metrics::gauge::Gauge);
@@ -88,32 +90,85 @@ impl Engine {
     }
 
     async fn follow(self: &Arc<Self>) -> store::Result<()> {
-        let mut session = self.store.session().await?;
-        let end = session.binlog_end(self.store.database()).await?;
+        // Asking where the binlog ends waits for a commit that is stuck, so it counts as a write.
+        let mut session = self.store.write_session().await?;
         let checkpoint = session.checkpoint().await?.and_then(|checkpoint| checkpoint.position);
+        let end = session.binlog_end(self.store.database()).await?;
         let mysql_id = session.mysql_id().clone();
         drop(session);
+        tokio::select! {
+            result = self.follow_from(checkpoint, &end, &mysql_id) => result?,
+            result = self.until_binlog_is_reset(end.clone()) => result?,
+        }
+        tracing::warn!("the binlog has been reset, so part of it cannot be followed");
+        self.forget_checkpoint().await
+    }
 
-        let mut saved = checkpoint.clone().unwrap_or(end);
-        let mut binlog = self.store.binlog(saved.clone(), &mysql_id).await?;
+    /// A stream does not end when its binlog is reset. It waits at a place that is no longer there.
+    async fn until_binlog_is_reset(&self, mut last_end: Position) -> store::Result<()> {
+        loop {
+            tokio::time::sleep(CHECK_SERVER_EVERY).await;
+            let end = self.store.write_session().await?.binlog_end(self.store.database()).await?;
+            if end.is_before(&last_end) {
+                return Ok(());
+            }
+            last_end = end;
+        }
+    }
+
+    /// Returns only if the checkpoint turns out to be from before a reset.
+    async fn follow_from(
+        self: &Arc<Self>,
+        checkpoint: Option<Position>,
+        end: &Position,
+        mysql_id: &Token,
+    ) -> store::Result<()> {
+        let mut saved = checkpoint.clone().unwrap_or_else(|| end.clone());
+        let mut binlog = self.store.binlog(saved.clone(), mysql_id).await?;
         // The first event is the server's greeting, which shows that we may read on.
         let mut unsaved = self.repair(self.next_damage(&mut binlog).await?).await?;
         if checkpoint.is_none() {
             self.retire_epoch("part of the binlog could not be followed").await?;
         }
-        self.save_checkpoint(&saved, &mysql_id).await?;
-        self.metrics.binlog_following.set(1);
         let _following = Following(&self.metrics.binlog_following);
 
-        let mut saved_at = Instant::now();
+        let mut saved_at = None;
         loop {
-            unsaved |= self.repair(self.next_damage(&mut binlog).await?).await?;
             let at = &binlog.position;
-            let moved_far = at.file != saved.file || at.offset - saved.offset > CHECKPOINT_BYTES;
-            if (unsaved || moved_far) && saved_at.elapsed() > CHECKPOINT_EVERY {
-                self.save_checkpoint(at, &mysql_id).await?;
-                (saved, saved_at, unsaved) = (at.clone(), Instant::now(), false);
+            // Saving a checkpoint is itself logged, after the place that it names and before `end`.
+            let is_same_binlog = checkpoint.is_none() || binlog.has_passed_a_checkpoint;
+            if !is_same_binlog && !at.is_before(end) {
+                return Ok(());
             }
+            let moved_far = at.file != saved.file || at.offset - saved.offset > CHECKPOINT_BYTES;
+            let is_due =
+                |since: Instant| (unsaved || moved_far) && since.elapsed() > CHECKPOINT_EVERY;
+            // The first save puts this instance's name in the status.
+            if is_same_binlog && saved_at.is_none_or(is_due) {
+                self.save_checkpoint(at, mysql_id).await?;
+                (saved, saved_at, unsaved) = (at.clone(), Some(Instant::now()), false);
+                self.metrics.binlog_following.set(1);
+            }
+            unsaved |= self.repair(self.next_damage(&mut binlog).await?).await?;
+        }
+    }
+
+    /// A replica that was promoted may still apply its backlog, and need not log that.
+    pub(super) async fn watch_unlogged_replication(&self) -> Result<()> {
+        const REASON: &str =
+            "MySQL applies changes as a replica, and does not put them in its binlog";
+        let mut last = None;
+        loop {
+            let check = async {
+                let progress = self.store.session().await?.unlogged_replication().await?;
+                if last.is_some() && progress.is_some() && progress != last {
+                    self.retire_epoch(REASON).await?;
+                }
+                store::Result::Ok(progress)
+            };
+            // After a failure the next check still compares with the last one that worked.
+            last = check.await.unwrap_or(last);
+            tokio::time::sleep(CHECK_SERVER_EVERY).await;
         }
     }
 

@@ -15,6 +15,7 @@ mod memo;
 pub mod metrics;
 mod queue;
 mod read;
+mod scheduler;
 mod sold_out;
 mod status;
 mod webhook;
@@ -28,7 +29,7 @@ pub use read::Source;
 pub use status::{CachedCart, Status};
 pub use webhook::Webhook;
 
-use crate::cache::{self, Cache, Layout};
+use crate::cache::{self, Cache};
 use crate::shop::cart::IdleRules;
 use crate::shop::refusal::Refusal;
 use crate::shop::values::Currency;
@@ -43,7 +44,7 @@ pub struct Config {
     pub currency: Currency,
     /// What the status and the logs call this instance.
     pub instance: String,
-    /// How many batches of writes run at once.
+    /// How many batches of cart writes run at once, and how many of orders.
     pub write_lanes: usize,
     /// The most memory for the copy of the catalog.
     pub catalog_bytes: u64,
@@ -86,6 +87,7 @@ impl From<store::Error> for Error {
             store::Error::Unavailable(_) | store::Error::Unfit(_) => {
                 Self::Unavailable(error.to_string())
             }
+            _ if error.is_refused_login() => Self::Unavailable(error.to_string()),
             store::Error::Refused { .. } => Self::Internal(error.to_string()),
         }
     }
@@ -134,7 +136,7 @@ impl Engine {
     /// Migrates, and joins the epoch. Redis may be down, but it may not be set up wrongly.
     pub async fn start(self: &Arc<Self>) -> std::result::Result<(), StartError> {
         self.store.migrate().await?;
-        match self.first_probe().await {
+        match self.probe().await {
             Err(error @ cache::Error::Misconfigured(_)) => return Err(error.into()),
             Err(error) => tracing::warn!(%error, "starting without the cache"),
             Ok(_) => {}
@@ -160,7 +162,7 @@ impl Engine {
     /// `None` also if the cache is off, or if there is no epoch yet.
     async fn why_not_on_the_epochs_redis(&self) -> Option<String> {
         let epoch = self.epoch().await.ok().filter(|epoch| epoch.state == State::On)?;
-        match self.first_probe().await {
+        match self.probe().await {
             Ok(layout) => (layout.id != epoch.redis_id).then(|| "it leads to another one".into()),
             Err(error) => Some(error.to_string()),
         }
@@ -176,17 +178,6 @@ impl Engine {
             tokio::time::sleep(background::TRY_TO_FOLLOW_EVERY).await;
         }
         Ok(false)
-    }
-
-    /// A first TLS handshake can miss its deadline, which would hide a certificate that is wrong.
-    async fn first_probe(&self) -> cache::Result<Arc<Layout>> {
-        for _ in 0..3 {
-            match self.probe().await {
-                Err(cache::Error::Failed(_)) => {}
-                probe => return probe,
-            }
-        }
-        self.probe().await
     }
 
     async fn epoch(&self) -> store::Result<Epoch> {

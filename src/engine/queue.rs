@@ -1,336 +1,108 @@
-//! Forms batches from the writes that are waiting.
-//!
-//! MySQL's locks are what keeps batches apart. The queue only saves them the trouble of finding
-//! out: a write that needs a row that one of our batches holds is parked until that batch ends.
+//! Takes callers' writes in, and starts the transactions that the scheduler asks for.
 
-use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use foldhash::HashMap;
 use parking_lot::Mutex;
-use tokio::sync::{Notify, OwnedSemaphorePermit, Semaphore, oneshot};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, oneshot};
 
+use super::scheduler::{BatchId, Class, Entry, PutOff, Scheduler};
 use super::{Engine, Error, Result};
 use crate::retry::Backoff;
 use crate::shop::command::{Command, Outcome, Request};
-use crate::shop::ledger::{Access, Need};
 use crate::shop::record::Key;
 
 const MAX_WAITING: usize = 4096;
-const MAX_BATCH: usize = 512;
-/// Beside a running batch, a lane waits until it can take one as large, or one of this size.
-/// Smaller ones cost MySQL more than they gain by starting early.
-const THRIFTY_BATCH: usize = 64;
-/// It waits no longer than this, because the running batch may have stalled.
-const LANE_PATIENCE: Duration = Duration::from_millis(20);
-/// When this many writes have waited for a batch's rows, those rows set the pace. Their batch then
-/// starts before the first one's callers are answered, so that MySQL works while they are.
-const CROWD: usize = 32;
-const LONGEST_HEAD_START: Duration = Duration::from_millis(2);
-/// Transactions that may wait for a lock. They run beside the lanes, so that they delay nobody.
-const MAX_WAITERS: usize = 8;
 /// Longer than MySQL takes to free the locks of an instance that has stopped.
-const PATIENCE: Duration = Duration::from_secs(6);
-/// After this many setbacks a write stops giving way.
-const STARVING: u32 = 4;
+const WRITE_TIMEOUT: Duration = Duration::from_secs(6);
 
-pub struct Write {
+/// A request, and whoever waits for its outcome.
+pub struct Call {
     pub request: Request,
-    /// All that it has been seen to need so far.
-    pub needs: Vec<Need>,
-    /// It was in a batch that failed, and may be the cause.
-    pub suspect: bool,
-    deadline: Instant,
-    times_parked: u32,
-    /// The rows that it found locked by others, the latest last.
-    found_busy: Vec<Key>,
     reply: oneshot::Sender<Result<Outcome>>,
+    /// Its place among the `MAX_WAITING`. Operators and background work need none.
     place: Option<OwnedSemaphorePermit>,
 }
 
+pub type Write = Entry<Call>;
+
 impl Write {
     pub fn answer(self, result: Result<Outcome>) {
-        let _ = self.reply.send(result);
+        let _ = self.call.reply.send(result);
     }
 
-    pub fn is_overdue(&self) -> bool {
-        Instant::now() >= self.deadline
-    }
-
-    pub fn note_needs(&mut self, needs: impl Iterator<Item = Need>) {
-        self.needs.extend(needs);
-        self.needs.sort_unstable();
-        self.needs.dedup();
-    }
-
-    pub fn locks(&self) -> impl Iterator<Item = &Key> {
-        self.needs.iter().filter(|(_, access)| *access == Access::Locked).map(|(key, _)| key)
+    pub fn is_overdue(&self, now: Instant) -> bool {
+        now >= self.arrived() + WRITE_TIMEOUT
     }
 }
 
 pub struct Queue {
     state: Mutex<State>,
     places: Arc<Semaphore>,
-    /// Bounds the suspects that run at once, each in a transaction of its own.
-    pub suspects: Semaphore,
-    /// Signalled by each batch that is about to be written.
-    pub decided: Notify,
 }
 
-#[derive(Default)]
 struct State {
-    ready: VecDeque<Write>,
-    holds: HashMap<Key, Hold>,
-    free_lanes: usize,
-    /// Wakes the lane that has been started and has yet to take its batch.
-    next_lane: Option<Arc<Notify>>,
-    /// The callers' writes in the batches that lanes are running.
-    in_lanes: usize,
-    waiters: usize,
-    last_holder: u64,
-}
-
-struct Hold {
-    holder: u64,
-    role: Role,
-    parked: Vec<Write>,
-}
-
-#[derive(Clone, Copy, PartialEq)]
-enum Role {
-    Lane,
-    Waiter,
-    Suspect,
-}
-
-/// A transaction's turn and the rows that it holds. Dropping it lets the next ones go.
-pub struct Turn {
-    engine: Arc<Engine>,
-    id: u64,
-    role: Role,
-    pub keys: Vec<Key>,
-    /// What it has added to `State::in_lanes`.
-    callers: usize,
+    scheduler: Scheduler<Call>,
+    has_timer: bool,
 }
 
 impl Queue {
     pub fn new(lanes: usize) -> Self {
         Self {
-            state: Mutex::new(State { free_lanes: lanes, ..State::default() }),
+            state: Mutex::new(State { scheduler: Scheduler::new(lanes), has_timer: false }),
             places: Arc::new(Semaphore::new(MAX_WAITING)),
-            suspects: Semaphore::new(MAX_WAITERS),
-            decided: Notify::new(),
         }
     }
 }
 
-impl State {
-    fn turn(&mut self, engine: &Arc<Engine>, role: Role) -> Turn {
-        self.last_holder += 1;
-        Turn { engine: engine.clone(), id: self.last_holder, role, keys: Vec::new(), callers: 0 }
-    }
+/// A transaction's place in the scheduler. Dropping it frees its lane and its rows, after a panic too.
+pub struct Batch {
+    engine: Arc<Engine>,
+    id: BatchId,
+    /// The writes that go back to the queue when it ends.
+    pub put_off: Vec<PutOff<Call>>,
+}
 
-    fn blocker(&self, write: &Write, holder: u64) -> Option<(Key, Role)> {
-        write.locks().find_map(|key| {
-            let hold = self.holds.get(key).filter(|hold| hold.holder != holder)?;
-            Some((key.clone(), hold.role))
+impl Batch {
+    pub fn take_writes(&self) -> Vec<Write> {
+        self.engine.schedule(|scheduler, now| {
+            give_up_on_overdue(scheduler, now);
+            scheduler.take(self.id, now)
         })
     }
 
-    fn park(&mut self, key: &Key, mut write: Write) {
-        write.times_parked += 1;
-        match self.holds.get_mut(key) {
-            Some(hold) => hold.parked.push(write),
-            None => self.ready.push_back(write),
-        }
+    /// Holds more rows. Removes and returns those that another batch of this instance has.
+    pub fn hold(&self, keys: &mut Vec<Key>) -> Vec<Key> {
+        self.engine.writes.state.lock().scheduler.hold(self.id, keys)
     }
 
-    fn enqueue(&mut self, write: Write) {
-        match self.blocker(&write, 0) {
-            Some((key, _)) => self.park(&key, write),
-            None => self.ready.push_back(write),
-        }
+    pub fn note_contention(&self) {
+        self.engine.schedule(Scheduler::note_contention);
     }
+}
 
-    /// False if another turn has the key.
-    fn hold(&mut self, turn: &mut Turn, key: &Key) -> bool {
-        let hold = self.holds.entry(key.clone()).or_insert_with(|| {
-            turn.keys.push(key.clone());
-            Hold { holder: turn.id, role: turn.role, parked: Vec::new() }
+impl Drop for Batch {
+    fn drop(&mut self) {
+        let paused = self.engine.schedule(|scheduler, now| {
+            give_up_on_overdue(scheduler, now);
+            scheduler.finish(self.id, std::mem::take(&mut self.put_off), now)
         });
-        hold.holder == turn.id
-    }
-
-    /// To be put back in front of whatever else goes to the front.
-    fn take_starving(&mut self) -> Option<Write> {
-        self.ready.pop_front_if(|write| write.times_parked >= STARVING)
-    }
-
-    /// The writes that were parked go first. Returns how many they are.
-    fn release(&mut self, turn: &mut Turn) -> usize {
-        let ready_before = self.ready.len();
-        let starving = self.take_starving();
-        for key in turn.keys.drain(..).rev() {
-            for write in self.holds.remove(&key).into_iter().flat_map(|hold| hold.parked).rev() {
-                self.ready.push_front(write);
-            }
-        }
-        starving.into_iter().for_each(|write| self.ready.push_front(write));
-        self.ready.len() - ready_before
-    }
-
-    /// Starts a lane if there is work and room. It takes its batch only once it runs, so the batch
-    /// is whatever has arrived by then.
-    fn dispatch(&mut self, engine: &Arc<Engine>) {
-        let is_stuck =
-            |write: &Write| self.blocker(write, 0).is_some_and(|(_, role)| must_wait(write, role));
-        let has_room = self.free_lanes > 0 && self.next_lane.is_none();
-        if has_room && self.ready.front().is_some_and(|write| !is_stuck(write)) {
-            self.free_lanes -= 1;
-            let (engine, go) = (engine.clone(), self.next_lane.insert(Arc::default()).clone());
+        for write in paused {
+            let engine = self.engine.clone();
             tokio::spawn(async move {
-                let _ = tokio::time::timeout(LANE_PATIENCE, go.notified()).await;
-                let turn = engine.writes.state.lock().turn(&engine, Role::Lane);
-                engine.run_lane(turn).await;
+                Backoff::CONTENTION.wait(write.times_found_locked()).await;
+                engine.enqueue([write]);
             });
         }
-        if let Some(go) = &self.next_lane
-            && self.ready.len() >= self.in_lanes.min(THRIFTY_BATCH)
-        {
-            go.notify_one();
-        }
     }
 }
 
-/// A write that needs rows from two busy lanes could miss one or the other for ever. So after a
-/// while it stays at the front, and no batch starts until the lanes have ended.
-fn must_wait(write: &Write, blocker: Role) -> bool {
-    blocker == Role::Lane && write.times_parked >= STARVING
-}
-
-impl Turn {
-    /// Takes every write that is ready and needs no row of another turn.
-    pub fn take_batch(&mut self) -> Vec<Write> {
-        let engine = self.engine.clone();
-        let mut state = engine.writes.state.lock();
-        // A waiter has its lock now, and is about to run like any lane.
-        state.release(self);
-        let (mut batch, mut suspects) = (Vec::new(), Vec::new());
-        while batch.len() < MAX_BATCH
-            && let Some(write) = state.ready.pop_front()
-        {
-            if write.place.is_some() && write.reply.is_closed() {
-                // Its caller has hung up before anything was done, and may well send it again.
-            } else if write.is_overdue() {
-                let contended = write.times_parked > 0 || !write.found_busy.is_empty();
-                write.answer(Err(if contended { Error::Busy } else { Error::Overloaded }));
-            } else if let Some((key, role)) = state.blocker(&write, self.id) {
-                if must_wait(&write, role) {
-                    state.ready.push_front(write);
-                    break;
-                }
-                state.park(&key, write);
-            } else if write.suspect {
-                let mut turn = state.turn(&engine, Role::Suspect);
-                write.locks().for_each(|key| _ = state.hold(&mut turn, key));
-                suspects.push((turn, write));
-            } else {
-                write.locks().for_each(|key| _ = state.hold(self, key));
-                batch.push(write);
-            }
-        }
-        if self.role == Role::Lane {
-            self.callers = batch.iter().filter(|write| write.place.is_some()).count();
-            state.in_lanes += self.callers;
-            state.next_lane = None;
-        }
-        state.dispatch(&engine);
-        drop(state);
-        for (turn, write) in suspects {
-            tokio::spawn(engine.clone().run_suspect(turn, write));
-        }
-        batch
-    }
-
-    /// Holds rows that the batch turned out to need. Removes and returns those that another turn has.
-    pub fn hold_more(&mut self, keys: &mut Vec<Key>) -> Vec<Key> {
-        let engine = self.engine.clone();
-        let mut state = engine.writes.state.lock();
-        keys.extract_if(.., |key| !state.hold(self, key)).collect()
-    }
-
-    /// Ends the turn, and returns when it is time to answer its callers.
-    pub async fn end(self, put_off: Vec<(Write, Option<Key>)>) {
-        let engine = self.engine.clone();
-        let next_is_decided = engine.writes.decided.notified();
-        let unparked = self.release_and_put_back(put_off);
-        if unparked >= CROWD {
-            let _ = tokio::time::timeout(LONGEST_HEAD_START, next_is_decided).await;
-        }
-    }
-
-    /// Finds a next chance for the writes that the turn did not carry out.
-    /// Each comes with the row that it found locked, if that was the reason.
-    /// Returns how many other writes were parked on the turn's rows.
-    fn release_and_put_back(mut self, put_off: Vec<(Write, Option<Key>)>) -> usize {
-        let engine = self.engine.clone();
-        let mut state = engine.writes.state.lock();
-        let unparked = state.release(&mut self);
-        let starving = state.take_starving();
-        let mut waiters = Vec::new();
-        for (mut write, busy) in put_off.into_iter().rev() {
-            let Some(key) = busy.filter(|key| !state.holds.contains_key(key)) else {
-                // It keeps its place ahead of those who came later.
-                state.ready.push_front(write);
-                continue;
-            };
-            write.found_busy.push(key.clone());
-            let setbacks = write.found_busy.len() as u32;
-            if setbacks == 1 {
-                // Most likely another instance's batch, which has ended by the time we try again.
-                state.ready.push_back(write);
-            } else if state.waiters < MAX_WAITERS {
-                state.waiters += 1;
-                let mut turn = state.turn(&engine, Role::Waiter);
-                let awaited = if setbacks > STARVING {
-                    &write.found_busy[..]
-                } else {
-                    std::slice::from_ref(&key)
-                };
-                awaited.iter().for_each(|key| _ = state.hold(&mut turn, key));
-                turn.keys.sort_unstable();
-                state.park(&key, write);
-                waiters.push(turn);
-            } else {
-                let engine = engine.clone();
-                tokio::spawn(async move {
-                    Backoff::CONTENTION.wait(setbacks).await;
-                    engine.enqueue([write]);
-                });
-            }
-        }
-        starving.into_iter().for_each(|write| state.ready.push_front(write));
-        drop(state);
-        for turn in waiters {
-            tokio::spawn(engine.clone().run_waiter(turn));
-        }
-        unparked
-    }
-}
-
-impl Drop for Turn {
-    fn drop(&mut self) {
-        let engine = self.engine.clone();
-        let mut state = engine.writes.state.lock();
-        state.release(self);
-        state.in_lanes -= self.callers;
-        match self.role {
-            Role::Lane => state.free_lanes += 1,
-            Role::Waiter => state.waiters -= 1,
-            Role::Suspect => {}
-        }
-        state.dispatch(&engine);
+fn give_up_on_overdue(scheduler: &mut Scheduler<Call>, now: Instant) {
+    // A caller who has hung up before anything was done may well send the write again.
+    let has_hung_up = |call: &Call| call.place.is_some() && call.reply.is_closed();
+    for write in scheduler.remove_if(|entry| entry.is_overdue(now) || has_hung_up(&entry.call)) {
+        let error = if write.was_blocked() { Error::Busy } else { Error::Overloaded };
+        write.answer(Err(error));
     }
 }
 
@@ -339,24 +111,40 @@ fn prepare(
     place: Option<OwnedSemaphorePermit>,
 ) -> (Write, impl Future<Output = Result<Outcome>>) {
     let (reply, answer) = oneshot::channel();
-    let write = Write {
-        needs: request.needs(),
-        request,
-        suspect: false,
-        deadline: Instant::now() + PATIENCE,
-        times_parked: 0,
-        found_busy: Vec::new(),
-        reply,
-        place,
-    };
+    let (needs, is_background) = (request.needs(), place.is_none());
+    let class = if request.command.may_lock_shared_rows() { Class::Shared } else { Class::Private };
+    let write =
+        Entry::new(Call { request, reply, place }, class, needs, is_background, Instant::now());
     (write, async { answer.await.unwrap_or(Err(Error::OutcomeUnknown)) })
 }
 
 impl Engine {
+    /// Tells the scheduler of a change, and starts whatever it then asks for.
+    fn schedule<R>(self: &Arc<Self>, change: impl FnOnce(&mut Scheduler<Call>, Instant) -> R) -> R {
+        let (mut state, now) = (self.writes.state.lock(), Instant::now());
+        let result = change(&mut state.scheduler, now);
+        while let Some((id, wait)) = state.scheduler.next_start(now) {
+            let engine = self.clone();
+            tokio::spawn(async move {
+                engine.run(Batch { engine: engine.clone(), id, put_off: Vec::new() }, wait).await
+            });
+        }
+        if !state.has_timer
+            && let Some(at) = state.scheduler.wake_at(now)
+        {
+            state.has_timer = true;
+            let engine = self.clone();
+            tokio::spawn(async move {
+                tokio::time::sleep_until(at.into()).await;
+                engine.writes.state.lock().has_timer = false;
+                engine.enqueue([]);
+            });
+        }
+        result
+    }
+
     fn enqueue(self: &Arc<Self>, writes: impl IntoIterator<Item = Write>) {
-        let mut state = self.writes.state.lock();
-        writes.into_iter().for_each(|write| state.enqueue(write));
-        state.dispatch(self);
+        self.schedule(|scheduler, _| writes.into_iter().for_each(|write| scheduler.push(write)));
     }
 
     /// Brings up to date the gauges that would cost too much to keep so.

@@ -3,6 +3,7 @@
 use std::time::{Duration, Instant};
 
 use super::{Engine, NumberedEvent, Result};
+use crate::outbound;
 use crate::retry::Backoff;
 use crate::shop::values::digest;
 
@@ -29,10 +30,7 @@ impl Webhook {
         let signers = signers.ok_or(
             "CARTD_WEBHOOK_SECRET must be whsec_ and then at least 24 random bytes in base64",
         )?;
-        let client = reqwest::Client::builder()
-            .timeout(DEADLINE)
-            .redirect(reqwest::redirect::Policy::none())
-            .build();
+        let client = outbound::client(DEADLINE).redirect(reqwest::redirect::Policy::none()).build();
         Ok(Self { url, signers, client: client.map_err(|error| error.to_string())? })
     }
 
@@ -51,9 +49,7 @@ impl Webhook {
             .header("webhook-timestamp", now)
             .header("webhook-signature", signatures.join(" "))
             .body(body);
-        // The URL may hold a secret.
-        let status =
-            request.send().await.map_err(|error| error.without_url().to_string())?.status();
+        let status = request.send().await.map_err(outbound::explain)?.status();
         if status.is_success() { Ok(()) } else { Err(format!("the receiver answered {status}")) }
     }
 }

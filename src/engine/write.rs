@@ -1,12 +1,13 @@
 //! The one write path: lock, load, decide, write, claim, commit, publish.
 
-use std::sync::Arc;
+use std::time::Instant;
 
-use foldhash::HashSet;
+use foldhash::HashMap;
 use futures_util::future::OptionFuture;
 
 use super::catalog::{absorb, split};
-use super::queue::{Turn, Write};
+use super::queue::{Batch, Write};
+use super::scheduler::{Class, Wait};
 use super::{Engine, Error};
 use crate::cache::{self, Claim};
 use crate::retry::Backoff;
@@ -25,8 +26,15 @@ const MAX_CONNECTION_FAILURES: u32 = 3;
 
 enum Verdict {
     Decided(Result<Outcome, Refusal>),
-    /// Not in this transaction. With a key, because someone else has that row locked.
+    /// Not in this transaction. With a key, because MySQL said that this row is locked.
     PutOff(Option<Key>),
+}
+
+/// Who has a row that a batch could not lock.
+#[derive(PartialEq)]
+enum LockedBy {
+    ThisInstance,
+    SomeoneElse,
 }
 
 /// Why a transaction did not commit.
@@ -63,11 +71,10 @@ impl Engine {
     async fn transact(
         &self,
         session: &mut Session,
-        turn: &mut Turn,
-        batch: &mut [Write],
+        batch: &Batch,
+        writes: &mut [Write],
     ) -> Result<Committed, Abort> {
-        let (ledger, epoch, verdicts) = self.lock_load_decide(session, turn, batch).await?;
-        self.writes.decided.notify_waiters();
+        let (ledger, epoch, verdicts) = self.lock_load_decide(session, batch, writes).await?;
 
         let changes = ledger.changes();
         let cached: Vec<_> =
@@ -106,12 +113,12 @@ impl Engine {
     async fn lock_load_decide(
         &self,
         session: &mut Session,
-        turn: &mut Turn,
-        batch: &mut [Write],
+        batch: &Batch,
+        writes: &mut [Write],
     ) -> Result<(Ledger, Epoch, Vec<Verdict>), Abort> {
-        let mut verdicts: Vec<Option<Verdict>> = batch.iter().map(|_| None).collect();
+        let mut verdicts: Vec<Option<Verdict>> = writes.iter().map(|_| None).collect();
         let mut wanted = Vec::new();
-        for (write, verdict) in batch.iter().zip(&mut verdicts) {
+        for (write, verdict) in writes.iter().zip(&mut verdicts) {
             // All of a write's first needs or none, so that its receipt is read after its other locks.
             if wanted.len() < MAX_KEYS_PER_LOAD {
                 wanted.extend_from_slice(&write.needs);
@@ -119,11 +126,11 @@ impl Engine {
                 *verdict = Some(Verdict::PutOff(None));
             }
         }
-        let mut busy = HashSet::default();
+        let mut busy = HashMap::default();
         let mut opened: Option<(Ledger, Epoch)> = None;
         loop {
             let (mut lock, plain) = split(std::mem::take(&mut wanted));
-            busy.extend(turn.hold_more(&mut lock));
+            busy.extend(batch.hold(&mut lock).into_iter().map(|key| (key, LockedBy::ThisInstance)));
             let copy_revision = opened.as_ref().map(|(ledger, _)| ledger.catalog().revision());
             let mut loaded = session.load_for_update(&lock, &plain).await?;
             let epoch = loaded.standing.epoch.clone();
@@ -135,11 +142,11 @@ impl Engine {
                 Some((ledger, first)) if first == epoch => ledger,
                 Some(_) => return Err(store::Error::Conflict.into()),
             };
-            busy.extend(loaded.busy.drain());
+            busy.extend(loaded.busy.drain().map(|key| (key, LockedBy::SomeoneElse)));
             absorb(&mut ledger, loaded, copy_revision);
 
-            let writes = batch.iter_mut().zip(&mut verdicts).enumerate();
-            for (place, (write, verdict)) in writes.filter(|(_, (_, verdict))| verdict.is_none()) {
+            let all = writes.iter_mut().zip(&mut verdicts).enumerate();
+            for (place, (write, verdict)) in all.filter(|(_, (_, verdict))| verdict.is_none()) {
                 // The first may take all that it needs, or one large write would be put off for ever.
                 *verdict = if place > 0 && ledger.effort() > MAX_EFFORT {
                     Some(Verdict::PutOff(None))
@@ -149,7 +156,7 @@ impl Engine {
             }
             if wanted.is_empty() {
                 let verdicts: Vec<_> = verdicts.into_iter().flatten().collect();
-                ensure_no_twin_was_missed(session, &ledger, batch, &verdicts).await?;
+                ensure_no_twin_was_missed(session, &ledger, writes, &verdicts).await?;
                 return Ok((ledger, epoch, verdicts));
             }
             opened = Some((ledger, epoch));
@@ -177,59 +184,73 @@ impl Engine {
         }
     }
 
-    /// Runs the batch until it commits or is given up. `session` may already hold a waiter's lock.
-    async fn run(&self, mut turn: Turn, mut batch: Vec<Write>, mut session: Option<Session>) {
+    /// Waits for what the scheduler says, takes the batch's writes, and runs them until they
+    /// commit or are given up.
+    pub(super) async fn run(&self, mut batch: Batch, wait: Wait) {
+        let mut opened = self.open_session(&batch, &wait).await;
+        if matches!((&wait, &opened), (Wait::Rows(_), Err(store::Error::Locked))) {
+            return;
+        }
+        let mut writes = batch.take_writes();
         let mut setbacks = Setbacks::default();
-        while !batch.is_empty() {
-            let abort = match self.attempt(&mut session, &mut turn, &mut batch).await {
+        while !writes.is_empty() {
+            let attempt = match &mut opened {
+                Ok(session) => self.transact(session, &batch, &mut writes).await,
+                Err(error) => Err(error.clone().into()),
+            };
+            // Before anything else, so that no lock is held while we answer, wait or drain.
+            close_session(opened).await;
+            let abort = match attempt {
                 Ok(Committed { verdicts, claim, publish }) => {
-                    drop(session);
-                    self.metrics.batch_size.observe(batch.len() as f64);
-                    let publish =
-                        OptionFuture::from(claim.map(|claim| self.publish(claim, &publish)));
-                    tokio::join!(biased; answer(turn, batch, verdicts), publish);
+                    self.metrics.batch_size.observe(writes.len() as f64);
+                    answer(batch, writes, verdicts);
+                    OptionFuture::from(claim.map(|claim| self.publish(claim, &publish))).await;
                     return;
                 }
                 Err(abort) => abort,
             };
-            // Before anything else, so that no lock is held while we wait or drain.
-            if let Some(mut session) = session.take() {
-                session.roll_back().await;
-            }
-            match self.recover(abort, &mut setbacks, batch.len()).await {
+            match self.recover(abort, &mut setbacks, &writes).await {
                 Recovery::TryAgain => {
-                    for write in batch.extract_if(.., |write| write.is_overdue()) {
+                    let now = Instant::now();
+                    for write in writes.extract_if(.., |write| write.is_overdue(now)) {
                         write.answer(Err(Error::Busy));
                     }
                 }
                 Recovery::OneByOne => {
-                    batch.iter_mut().for_each(|write| write.suspect = true);
-                    return turn.end(batch.into_iter().map(|write| (write, None)).collect()).await;
+                    writes.iter_mut().for_each(|write| write.class = Class::Alone);
+                    return batch.put_off.extend(writes.into_iter().map(|write| (write, None)));
                 }
                 Recovery::GiveUp(error) => {
-                    batch.drain(..).for_each(|write| write.answer(Err(error.clone())))
+                    return writes.into_iter().for_each(|write| write.answer(Err(error.clone())));
+                }
+            }
+            let wait = if wait == Wait::Turn { Wait::Turn } else { Wait::Nothing };
+            opened = self.open_session(&batch, &wait).await;
+        }
+        close_session(opened).await;
+    }
+
+    async fn open_session(&self, batch: &Batch, wait: &Wait) -> store::Result<Session> {
+        let mut session = self.store.write_session().await?;
+        match wait {
+            Wait::Nothing => {}
+            Wait::Turn => {
+                if session.take_turn().await? {
+                    batch.note_contention();
+                }
+            }
+            Wait::Rows(keys) => {
+                if let Err(error) = session.wait_for(keys).await {
+                    session.roll_back().await;
+                    return Err(error);
                 }
             }
         }
-        if let Some(session) = &mut session {
-            session.roll_back().await;
-        }
+        Ok(session)
     }
 
-    async fn attempt(
-        &self,
-        session: &mut Option<Session>,
-        turn: &mut Turn,
-        batch: &mut [Write],
-    ) -> Result<Committed, Abort> {
-        let session = match session {
-            Some(session) => session,
-            None => session.insert(self.store.session().await?),
-        };
-        self.transact(session, turn, batch).await
-    }
-
-    async fn recover(&self, abort: Abort, setbacks: &mut Setbacks, batch_size: usize) -> Recovery {
+    async fn recover(&self, abort: Abort, setbacks: &mut Setbacks, writes: &[Write]) -> Recovery {
+        let is_alone = writes[0].class == Class::Alone;
         let cause = match abort {
             Abort::CommitUnacknowledged => {
                 self.metrics.unknown_outcomes.inc();
@@ -254,7 +275,11 @@ impl Engine {
                 }
                 "redis"
             }
-            Abort::Store(store::Error::Locked | store::Error::Refused { .. }) if batch_size > 1 => {
+            Abort::Store(error) if error.is_refused_login() => {
+                return Recovery::GiveUp(error.into());
+            }
+            // Even a batch of one leaves its lane, which it would hold up with every try.
+            Abort::Store(store::Error::Locked | store::Error::Refused { .. }) if !is_alone => {
                 self.metrics.count_retry("one_by_one");
                 return Recovery::OneByOne;
             }
@@ -275,28 +300,12 @@ impl Engine {
         self.metrics.count_retry(cause);
         Recovery::TryAgain
     }
+}
 
-    pub(super) async fn run_lane(&self, mut turn: Turn) {
-        let batch = turn.take_batch();
-        self.run(turn, batch, None).await;
-    }
-
-    /// Waits for rows that someone else has locked, and only then takes a batch.
-    pub(super) async fn run_waiter(self: Arc<Self>, mut turn: Turn) {
-        let Ok(mut session) = self.store.session().await else { return };
-        if session.wait_for(&turn.keys).await.is_err() {
-            return session.roll_back().await;
-        }
-        let batch = turn.take_batch();
-        self.run(turn, batch, Some(session)).await;
-    }
-
-    pub(super) async fn run_suspect(self: Arc<Self>, turn: Turn, write: Write) {
-        let _permit = self.writes.suspects.acquire().await;
-        if write.is_overdue() {
-            return write.answer(Err(Error::Busy));
-        }
-        self.run(turn, vec![write], None).await;
+/// Rolls back whatever was not committed, and gives the connection back.
+async fn close_session(opened: store::Result<Session>) {
+    if let Ok(mut session) = opened {
+        session.roll_back().await;
     }
 }
 
@@ -317,7 +326,7 @@ async fn ensure_no_twin_was_missed(
 ) -> store::Result<()> {
     let mut absent = Vec::new();
     for (write, verdict) in batch.iter().zip(verdicts) {
-        if write.request.idempotency.is_some()
+        if write.call.request.idempotency.is_some()
             && matches!(verdict, Verdict::Decided(Err(_) | Ok(Outcome { replayed: true, .. })))
         {
             absent.extend(write.locks().filter(|key| ledger.was_absent(key)).cloned());
@@ -339,18 +348,18 @@ async fn ensure_no_twin_was_missed(
 fn decide(
     write: &mut Write,
     ledger: &mut Ledger,
-    busy: &HashSet<Key>,
+    busy: &HashMap<Key, LockedBy>,
     wanted: &mut Vec<(Key, Access)>,
 ) -> Option<Verdict> {
-    let needs = match write.request.decide(ledger) {
+    let needs = match write.call.request.decide(ledger) {
         Ok(outcome) => return Some(Verdict::Decided(Ok(outcome))),
         Err(Stop::Refused(refusal)) => return Some(Verdict::Decided(Err(refusal))),
         Err(Stop::Needs(needs)) => needs,
     };
     let locks = || needs.iter().filter(|(_, access)| *access == Access::Locked);
-    write.note_needs(locks().cloned());
-    if let Some((key, _)) = locks().find(|(key, _)| busy.contains(key)) {
-        return Some(Verdict::PutOff(Some(key.clone())));
+    write.add_needs(locks().cloned());
+    if let Some((key, holder)) = locks().find_map(|(key, _)| busy.get_key_value(key)) {
+        return Some(Verdict::PutOff((*holder == LockedBy::SomeoneElse).then(|| key.clone())));
     }
     if wanted.len() > MAX_KEYS_PER_LOAD {
         return Some(Verdict::PutOff(None));
@@ -359,16 +368,16 @@ fn decide(
     None
 }
 
-/// Answers the writes that were decided, and puts the others back in the queue.
-async fn answer(turn: Turn, batch: Vec<Write>, verdicts: Vec<Verdict>) {
-    let (mut decided, mut put_off) = (Vec::with_capacity(batch.len()), Vec::new());
-    for (write, verdict) in batch.into_iter().zip(verdicts) {
+/// Ends the batch, so that the next can start, and then answers the writes that were decided.
+fn answer(mut batch: Batch, writes: Vec<Write>, verdicts: Vec<Verdict>) {
+    let mut decided = Vec::with_capacity(writes.len());
+    for (write, verdict) in writes.into_iter().zip(verdicts) {
         match verdict {
             Verdict::Decided(result) => decided.push((write, result)),
-            Verdict::PutOff(busy) => put_off.push((write, busy)),
+            Verdict::PutOff(locked) => batch.put_off.push((write, locked)),
         }
     }
-    turn.end(put_off).await;
+    drop(batch);
     for (write, result) in decided {
         write.answer(result.map_err(Error::Refused));
     }

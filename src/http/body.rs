@@ -9,10 +9,10 @@ use axum::http::request::Parts;
 use http_body_util::BodyExt;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
-use tokio::sync::SemaphorePermit;
 
 use super::App;
 use super::auth::Caller;
+use super::body_budget::{FREE_BYTES, Share};
 use super::problem::{Answer, Problem, Trouble};
 use crate::json::Json;
 use crate::shop::command::{Command, Idempotency, Request};
@@ -22,9 +22,6 @@ pub const IDEMPOTENCY_KEY: HeaderName = HeaderName::from_static("idempotency-key
 
 const MAX_JSON_BYTES: usize = 1 << 20;
 const MAX_KEY_BYTES: usize = 255;
-/// All bodies together, beyond the first `FREE_BYTES` of each. Large ones cannot shut out the usual.
-pub const BUDGET_BYTES: usize = 16 << 20;
-const FREE_BYTES: usize = 4096;
 
 /// No body at all is the same as `{}`.
 pub struct Write<T>(pub T, pub Ticket);
@@ -33,7 +30,7 @@ pub struct Write<T>(pub T, pub Ticket);
 pub struct Ticket {
     /// The key as it was sent, and a digest of the request.
     idempotency: Option<(Vec<u8>, Token)>,
-    _memory: Option<SemaphorePermit<'static>>,
+    _memory: Option<Share>,
 }
 
 impl Ticket {
@@ -82,7 +79,7 @@ pub async fn read(
     mut body: Body,
     limit_bytes: usize,
     patience: Duration,
-    mut grow: impl FnMut(usize) -> Answer<()>,
+    mut grow: impl FnMut(usize),
 ) -> Answer<Vec<u8>> {
     let too_large = || Trouble::BodyTooLarge { limit_bytes }.into();
     if body.size_hint().lower() > limit_bytes as u64 {
@@ -96,12 +93,25 @@ pub async fn read(
             if bytes.len() + data.len() > limit_bytes {
                 return Err(too_large());
             }
-            grow(bytes.len() + data.len())?;
+            grow(bytes.len() + data.len());
             bytes.extend_from_slice(data);
         }
         Ok(bytes)
     };
     tokio::time::timeout(patience, collect).await.map_err(|_| Trouble::RequestTimeout)?
+}
+
+/// Reads a JSON body, which counts against the budget unless it is known to be small.
+async fn read_within_budget(app: App, body: Body) -> Answer<(Vec<u8>, Option<Share>)> {
+    let timeout = app.config.read_timeout;
+    if body.size_hint().upper().is_some_and(|size| size <= FREE_BYTES as u64) {
+        return Ok((read(body, MAX_JSON_BYTES, timeout, drop).await?, None));
+    }
+    let mut share = app.body_budget.share();
+    let evicted = share.evicted.clone();
+    let reading = read(body, MAX_JSON_BYTES, timeout, |size| share.grow_to(size));
+    let bytes = Box::pin(evicted.run_until_cancelled(reading)).await.transpose()?;
+    Ok((bytes.filter(|_| share.settle()).ok_or(Trouble::Overloaded)?, Some(share)))
 }
 
 fn parse<T: DeserializeOwned>(json: &[u8]) -> Answer<T> {
@@ -126,22 +136,7 @@ impl<T: DeserializeOwned> FromRequest<App> for Write<T> {
 
     async fn from_request(request: axum::extract::Request, app: &App) -> Answer<Self> {
         let (app, (parts, body)) = (*app, request.into_parts());
-        let mut memory: Option<SemaphorePermit<'static>> = None;
-        let charge = |size: usize| {
-            let owed = size.saturating_sub(
-                FREE_BYTES + memory.as_ref().map_or(0, SemaphorePermit::num_permits),
-            );
-            if owed > 0 {
-                let mut permit = app
-                    .body_budget
-                    .try_acquire_many(owed as u32)
-                    .map_err(|_| Trouble::Overloaded)?;
-                memory.take().into_iter().for_each(|earlier| permit.merge(earlier));
-                memory = Some(permit);
-            }
-            Ok(())
-        };
-        let bytes = read(body, MAX_JSON_BYTES, app.config.read_timeout, charge).await?;
+        let (bytes, memory) = read_within_budget(app, body).await?;
         let json = Some(bytes.trim_ascii()).filter(|json| !json.is_empty()).unwrap_or(b"{}");
         let value = parse(json)?;
         // A retry is the same request however its JSON is spaced or ordered.

@@ -52,7 +52,7 @@ async fn import_catalog(
 ) -> Answer {
     let slot = app.import_slot.try_acquire().map_err(|_| Refusal::JobRunning)?;
     let (parts, body) = request.into_parts();
-    let bytes = body::read(body, sheet::MAX_BYTES, UPLOAD_PATIENCE, |_| Ok(())).await?;
+    let bytes = body::read(body, sheet::MAX_BYTES, UPLOAD_PATIENCE, drop).await?;
     let currency = options.currency.unwrap_or_else(|| app.engine.currency().clone());
     let panicked = |error| Problem::because(Trouble::Internal, error);
 

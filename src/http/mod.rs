@@ -2,6 +2,7 @@
 
 mod auth;
 mod body;
+mod body_budget;
 mod cache;
 mod carts;
 mod catalog;
@@ -67,7 +68,7 @@ struct Shared {
     shopper_limit: RateLimit,
     guest_limit: RateLimit,
     wrong_code_limit: RateLimit,
-    body_budget: Semaphore,
+    body_budget: body_budget::BodyBudget,
     import_slot: Semaphore,
     traffic: observe::Traffic,
     registry: Registry,
@@ -83,7 +84,7 @@ impl Shared {
             shopper_limit: RateLimit::per_minute(config.shopper_requests_per_minute),
             guest_limit: RateLimit::per_minute(config.guest_carts_per_minute),
             wrong_code_limit: RateLimit::per_minute(config.wrong_codes_per_minute),
-            body_budget: Semaphore::new(body::BUDGET_BYTES),
+            body_budget: Default::default(),
             import_slot: Semaphore::new(1),
             traffic: observe::Traffic::new(&mut registry),
             registry,

@@ -1,21 +1,24 @@
-//! Accepts connections, bounds their number and their patience, and drains them at the end.
+//! Accepts connections, bounds their number and their waits, and drains them at the end.
 
 use std::convert::Infallible;
 use std::net::IpAddr;
 use std::pin::pin;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
 use axum::Router;
 use axum::http::Request;
 use axum::response::IntoResponse;
-use hyper::body::Incoming;
+use hyper::body::{Body, Incoming};
 use hyper::server::conn::http1;
 use hyper_util::rt::{TokioIo, TokioTimer};
-use hyper_util::server::graceful::{GracefulShutdown, Watcher};
-use parking_lot::Mutex;
+use tokio::io::AsyncWriteExt;
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::Semaphore;
+use tokio::time::timeout;
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
 use tower::Service;
 
 use super::limits::Peer;
@@ -27,8 +30,8 @@ use crate::engine::Engine;
 const MAX_HEAD_BYTES: usize = 16 * 1024;
 /// Connections past the cap get one request each, so that health checks and operators get in.
 const SPARE_CONNECTIONS: usize = 256;
-const SPARE_PATIENCE: Duration = Duration::from_millis(500);
-const DRAIN_PATIENCE: Duration = Duration::from_secs(20);
+const SPARE_READ_TIMEOUT: Duration = Duration::from_millis(500);
+const DRAIN_TIMEOUT: Duration = Duration::from_secs(20);
 
 /// Serves until `shutdown`, and then until the requests in hand are answered.
 pub async fn serve(
@@ -40,7 +43,7 @@ pub async fn serve(
     let app = Shared::new(engine, config)?;
     let router = super::router(app);
     let places = Arc::new(Semaphore::new(app.config.max_connections + SPARE_CONNECTIONS));
-    let graceful = Arc::new(Mutex::new(Some(GracefulShutdown::new())));
+    let (connections, stopping) = (TaskTracker::new(), CancellationToken::new());
     let mut shutdown = pin!(shutdown);
     loop {
         let accept = async { (places.clone().acquire_owned().await, listener.accept().await) };
@@ -56,16 +59,20 @@ pub async fn serve(
                 continue;
             }
         };
-        let is_spare = places.available_permits() < SPARE_CONNECTIONS;
-        let (router, graceful) = (router.clone(), graceful.clone());
-        tokio::spawn(async move {
+        let connection = Connection {
+            app,
+            stream,
+            peer: peer.ip(),
+            is_spare: places.available_permits() < SPARE_CONNECTIONS,
+            // Its own, because waiting on a shared one takes a shared lock at every request.
+            stopping: stopping.child_token(),
+        };
+        let router = router.clone();
+        connections.spawn(async move {
             app.traffic.connections.inc();
             // A connection gets its buffers only once it has sent something, so idle ones cost little.
-            let has_spoken =
-                tokio::time::timeout(patience(app, is_spare), stream.readable()).await.is_ok();
-            let watcher = graceful.lock().as_ref().map(GracefulShutdown::watcher);
-            if let Some(watcher) = watcher.filter(|_| has_spoken) {
-                Box::pin(converse(app, router, stream, peer.ip(), is_spare, watcher)).await;
+            if connection.has_spoken().await {
+                Box::pin(connection.serve(router)).await;
             }
             app.traffic.connections.dec();
             drop(place);
@@ -73,54 +80,88 @@ pub async fn serve(
     }
     tracing::info!("stopping once the requests in hand are answered");
     drop(listener);
-    let graceful = graceful.lock().take().unwrap_or_default();
-    let _ = tokio::time::timeout(DRAIN_PATIENCE, graceful.shutdown()).await;
+    stopping.cancel();
+    connections.close();
+    let _ = timeout(DRAIN_TIMEOUT, connections.wait()).await;
     Ok(())
 }
 
-fn patience(app: App, is_spare: bool) -> Duration {
-    if is_spare { SPARE_PATIENCE } else { app.config.read_timeout }
-}
-
-async fn converse(
+struct Connection {
     app: App,
-    router: Router,
     stream: TcpStream,
     peer: IpAddr,
     is_spare: bool,
-    watcher: Watcher,
-) {
-    let _ = stream.set_nodelay(true);
-    // Ends a client that has stopped taking its answer.
-    #[cfg(target_os = "linux")]
-    let _ = rustix::net::sockopt::set_tcp_user_timeout(
-        &stream,
-        2 * app.config.read_timeout.as_millis() as u32,
-    );
+    stopping: CancellationToken,
+}
 
-    let service = hyper::service::service_fn(move |mut request: Request<Incoming>| {
-        let visit = Visit::begin(&request);
-        if visit.area == Area::CartWrite {
-            request.extensions_mut().insert(Peer(peer));
+impl Connection {
+    fn read_timeout(&self) -> Duration {
+        if self.is_spare { SPARE_READ_TIMEOUT } else { self.app.config.read_timeout }
+    }
+
+    async fn has_spoken(&self) -> bool {
+        let speaks = timeout(self.read_timeout(), self.stream.readable());
+        matches!(self.stopping.run_until_cancelled(speaks).await, Some(Ok(_)))
+    }
+
+    async fn serve(self, router: Router) {
+        let read_timeout = self.read_timeout();
+        let Self { app, mut stream, peer, is_spare, stopping } = self;
+        let _ = stream.set_nodelay(true);
+        // Ends a client that has stopped taking its answer.
+        #[cfg(target_os = "linux")]
+        let _ = rustix::net::sockopt::set_tcp_user_timeout(
+            &stream,
+            2 * app.config.read_timeout.as_millis() as u32,
+        );
+
+        let refused_a_body = &AtomicBool::new(false);
+        let service = hyper::service::service_fn(move |mut request: Request<Incoming>| {
+            let (visit, has_body) = (Visit::begin(&request), !request.body().is_end_stream());
+            if visit.area == Area::CartWrite {
+                request.extensions_mut().insert(Peer(peer));
+            }
+            let handling =
+                (!is_spare || visit.area == Area::Operations).then(|| router.clone().call(request));
+            async move {
+                let mut response = match handling {
+                    Some(handling) => handling.await?,
+                    None => Problem::from(Trouble::Overloaded).into_response(),
+                };
+                refused_a_body.store(has_body && !response.status().is_success(), Relaxed);
+                visit.end(&app.traffic, &mut response);
+                Ok::<_, Infallible>(response)
+            }
+        });
+        let ended = {
+            let mut connection = pin!(
+                http1::Builder::new()
+                    .timer(TokioTimer::new())
+                    .header_read_timeout(read_timeout)
+                    .keep_alive(!is_spare)
+                    // Otherwise answers are copied to a buffer, which stays as large as the largest.
+                    .writev(true)
+                    .max_buf_size(MAX_HEAD_BYTES)
+                    .serve_connection(TokioIo::new(&mut stream), service)
+            );
+            tokio::select! {
+                biased;
+                ended = connection.as_mut() => ended,
+                () = stopping.cancelled() => {
+                    connection.as_mut().graceful_shutdown();
+                    connection.await
+                }
+            }
+        };
+        if ended.map_or_else(|error| error.is_parse(), |()| refused_a_body.load(Relaxed)) {
+            stopping.run_until_cancelled(timeout(read_timeout, discard_input(stream))).await;
         }
-        let handling =
-            (!is_spare || visit.area == Area::Operations).then(|| router.clone().call(request));
-        async move {
-            let mut response = match handling {
-                Some(handling) => handling.await?,
-                None => Problem::from(Trouble::Overloaded).into_response(),
-            };
-            visit.end(&app.traffic, &mut response);
-            Ok::<_, Infallible>(response)
-        }
-    });
-    let connection = http1::Builder::new()
-        .timer(TokioTimer::new())
-        .header_read_timeout(patience(app, is_spare))
-        .keep_alive(!is_spare)
-        // Answers are small, so copying one costs less than a vectored write.
-        .writev(false)
-        .max_buf_size(MAX_HEAD_BYTES)
-        .serve_connection(TokioIo::new(stream), service);
-    let _ = watcher.watch(connection).await;
+    }
+}
+
+/// Closing a socket with input unread resets it, and a client that is still sending then gets a
+/// broken pipe and never reads its refusal.
+async fn discard_input(mut stream: TcpStream) {
+    let _ = stream.shutdown().await;
+    let _ = tokio::io::copy(&mut stream, &mut tokio::io::sink()).await;
 }

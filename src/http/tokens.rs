@@ -14,6 +14,7 @@ use serde_json::Value;
 use super::auth::unauthorized;
 use super::problem::{Answer, Problem, Trouble};
 use crate::json::{Json, may_hide_json};
+use crate::outbound;
 use crate::shop::values::{CartId, Token, digest};
 
 /// Signs and checks guest tokens. A token is the cart's id and a signature, so nothing is stored.
@@ -88,7 +89,7 @@ impl Jwts {
                 .iter()
                 .map(|secret| DecodingKey::from_secret(secret.as_bytes()))
                 .collect::<Result<_, _>>()?,
-            client: reqwest::Client::builder().timeout(FETCH_DEADLINE).build()?,
+            client: outbound::client(FETCH_DEADLINE).build()?,
             key_set: RwLock::default(),
             last_fetch: Default::default(),
             verified: quick_cache::sync::Cache::new(100_000),
@@ -176,7 +177,10 @@ impl Jwts {
             match self.fetch(url).await {
                 Ok(key_set) => *self.key_set.write() = Some(Arc::new(key_set)),
                 Err(error) => {
-                    tracing::warn!(error = %error.without_url(), "cannot fetch the keys at CARTD_JWKS_URL")
+                    tracing::warn!(
+                        error = outbound::explain(error),
+                        "cannot fetch the keys at CARTD_JWKS_URL"
+                    )
                 }
             }
             *last_fetch = Some(Instant::now());

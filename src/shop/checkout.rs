@@ -5,10 +5,10 @@ use std::sync::Arc;
 use serde::Deserialize;
 use utoipa::ToSchema;
 
-use super::balance;
+use super::balance::{self, Balance};
 use super::cart::Cart;
 use super::catalog::Product;
-use super::discount;
+use super::discount::{self, CodeUses, Discount};
 use super::edit::{self, Item};
 use super::ledger::{Access, Ledger, Need, Ruling};
 use super::order::{self, Order, OrderLine, Status, Terms};
@@ -18,7 +18,7 @@ use super::refusal::Refusal;
 use super::stock::Stock;
 use super::values::{
     Amount, Attributes, BalanceId, CartId, Code, Currency, CustomerId, HoldSeconds, MAX_MONEY,
-    Name, OrderId, Token,
+    Name, OrderId, Sku, Token,
 };
 
 #[derive(Clone, Debug, Default, Deserialize, ToSchema)]
@@ -45,11 +45,22 @@ pub struct Basket {
 }
 
 impl Basket {
-    pub fn needs(&self) -> impl Iterator<Item = Need> {
-        self.items.iter().flat_map(|item| {
-            [(Stock::key(&item.sku), Access::Locked), (Product::key(&item.sku), Access::Fresh)]
-        })
+    pub fn needs(&self, checkout: &Checkout) -> impl Iterator<Item = Need> {
+        needs(self.items.iter().map(|item| &item.sku), self.discount_code.as_ref(), checkout)
     }
+}
+
+/// What an order takes and is priced from. Asking at once keeps the shared rows locked for less time.
+fn needs<'a>(
+    skus: impl Iterator<Item = &'a Sku>,
+    code: Option<&Code>,
+    checkout: &Checkout,
+) -> impl Iterator<Item = Need> {
+    let goods = skus.map(|sku| (Stock::key(sku), Product::key(sku)));
+    goods
+        .chain(code.map(|code| (CodeUses::key(code), Discount::key(code))))
+        .flat_map(|(taken, read)| [(taken, Access::Locked), (read, Access::Fresh)])
+        .chain(checkout.balance.as_ref().map(|id| (Balance::key(id), Access::Locked)))
 }
 
 pub struct Placed {
@@ -66,9 +77,8 @@ pub fn check_out(
     receipt: Option<&Token>,
 ) -> Ruling<Placed> {
     let cart = Cart::get(ledger, id, Access::Locked)?;
-    let stock = cart.skus().map(Stock::key).chain(cart.last_order.as_ref().map(Order::key));
-    let products = cart.skus().map(|sku| (Product::key(sku), Access::Fresh));
-    ledger.require(stock.map(|key| (key, Access::Locked)).chain(products))?;
+    let last_order = cart.last_order.as_ref().map(|id| (Order::key(id), Access::Locked));
+    ledger.require(needs(cart.skus(), cart.discount_code.as_ref(), checkout).chain(last_order))?;
     if let Some(tags) = if_match {
         tags.check(ledger, id, Access::Fresh)?;
     }
@@ -104,7 +114,7 @@ pub fn buy_now(
     checkout: &Checkout,
     receipt: Option<&Token>,
 ) -> Ruling<Placed> {
-    ledger.require(basket.needs())?;
+    ledger.require(basket.needs(checkout))?;
     let mut cart = Cart::empty(basket.currency.as_ref().unwrap_or(&ledger.currency).clone());
     for item in &basket.items {
         edit::add(ledger, &mut cart, &item.sku, item.quantity, &item.attributes)?;

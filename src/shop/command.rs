@@ -132,7 +132,7 @@ impl Request {
                 needs
             }
             Command::Checkout { id, .. } | Command::TidyCart(id, _) => vec![lock(Cart::key(id))],
-            Command::BuyNow(order) => order.0.needs().collect(),
+            Command::BuyNow(order) => order.0.needs(&order.1).collect(),
             Command::Order(id, _) => vec![lock(Order::key(id))],
             Command::PutProduct(sku, _) | Command::WithdrawProduct(sku) => {
                 vec![catalog(), lock(Product::key(sku)), look(Stock::key(sku))]
@@ -186,6 +186,20 @@ impl Request {
 }
 
 impl Command {
+    /// Whether it may lock a row that many shoppers want. It only helps to form batches.
+    pub fn may_lock_shared_rows(&self) -> bool {
+        match self {
+            Self::Refresh(key) => key.kind.is_shared(),
+            Self::Cart { .. }
+            | Self::Order(_, OrderChange::Extend(_))
+            | Self::AdjustBalance(..)
+            | Self::StartJob(..)
+            | Self::TidyCart(..)
+            | Self::ForgetReceipt(_) => false,
+            _ => true,
+        }
+    }
+
     fn run(&self, ledger: &mut Ledger, receipt: Option<&Token>) -> Ruling<Outcome> {
         let outcome = |resource, created| Ok(Outcome { resource, created, replayed: false });
         let placed = |ledger: &Ledger, Placed { id, is_new }| {

@@ -238,12 +238,13 @@ impl PricedCart {
 pub struct Tags(pub String);
 
 impl Tags {
-    /// A proxy that compresses marks tags as weak. Ours still name one exact cart, so they match.
+    /// A proxy that compresses marks a tag as weak, or adds a suffix such as `-gzip` to it. It still
+    /// names one exact cart, so it matches.
     pub fn contain(&self, etag: &[u8]) -> bool {
-        self.0
-            .split(',')
-            .map(|tag| tag.trim().trim_start_matches("W/"))
-            .any(|tag| tag == "*" || tag.as_bytes() == etag)
+        let unclosed = etag.strip_suffix(b"\"").unwrap_or(etag);
+        self.0.split(',').map(|tag| tag.trim().trim_start_matches("W/")).any(|tag| {
+            tag == "*" || matches!(tag.as_bytes().strip_prefix(unclosed), Some([b'"' | b'-', ..]))
+        })
     }
 
     pub fn is_wildcard(&self) -> bool {

@@ -92,6 +92,11 @@ impl Kind {
         matches!(self, Kind::Cart | Kind::Stock | Kind::Catalog)
     }
 
+    /// Whether many shoppers' writes lock the same one of these rows.
+    pub fn is_shared(self) -> bool {
+        matches!(self, Kind::Stock | Kind::CodeUses | Kind::Catalog)
+    }
+
     /// Whether each instance keeps a copy of these records, under the catalog's revision.
     pub fn is_in_catalog(self) -> bool {
         matches!(self, Kind::Product | Kind::Discount)

@@ -10,6 +10,7 @@ use mysql_async::{BinlogStream, BinlogStreamRequest, Value};
 
 use super::connection::within_deadline;
 use super::sql::sql;
+use super::statement::may_change;
 use super::tables::table;
 use super::{Error, Result, Session, Store};
 use crate::shop::record::{Key, Kind};
@@ -30,6 +31,13 @@ const GRANT: &str = "GRANT REPLICATION SLAVE, REPLICATION CLIENT ON *.* to cartd
 pub struct Position {
     pub file: String,
     pub offset: i64,
+}
+
+impl Position {
+    /// Files end in their number, which gains a digit when it has to.
+    pub fn is_before(&self, other: &Self) -> bool {
+        (self.file.len(), &self.file, self.offset) < (other.file.len(), &other.file, other.offset)
+    }
 }
 
 /// What one transaction did to the records that are cached.
@@ -83,11 +91,6 @@ fn followed_kinds() -> impl Iterator<Item = Kind> {
     Kind::ALL.iter().copied().filter(|kind| kind.is_cached() || kind.is_in_catalog())
 }
 
-fn kind_in_table(name: &str) -> Option<Kind> {
-    followed_kinds()
-        .find(|kind| table(*kind).names.iter().any(|table| table.eq_ignore_ascii_case(name)))
-}
-
 /// Turns a lack of privileges into advice.
 fn advise(error: Error) -> Error {
     match error {
@@ -118,6 +121,25 @@ impl Session {
             ));
         }
         Ok(position)
+    }
+
+    /// How far this server has got as a replica, if its own binlog would not show that.
+    pub async fn unlogged_replication(&mut self) -> Result<Option<String>> {
+        // The columns of the source's file, and of the position in it that has been applied.
+        const APPLIED: [usize; 2] = [9, 21];
+        let (select, columns) = match &self.server {
+            server if server.logs_replication => return Ok(None),
+            server if server.is_mariadb => ("SELECT @@gtid_slave_pos", &[0][..]),
+            _ => ("SHOW REPLICA STATUS", &APPLIED[..]),
+        };
+        let mut progress = String::new();
+        for mut row in self.rows(sql(select, &[])).await? {
+            for column in columns {
+                row.go_to(*column);
+                progress.push_str(&row.text());
+            }
+        }
+        Ok(Some(progress))
     }
 
     pub async fn checkpoint(&mut self) -> Result<Option<Checkpoint>> {
@@ -157,6 +179,10 @@ impl Session {
 pub struct Binlog {
     stream: BinlogStream,
     database: String,
+    /// The `server_id` in the events that began on this server.
+    server_number: u32,
+    /// Whether the saving of a checkpoint was among the events so far.
+    pub has_passed_a_checkpoint: bool,
     /// The end of the last event that has a position. Those in a compressed transaction have none.
     read_to: Position,
     /// The end of the last whole transaction.
@@ -187,6 +213,7 @@ impl Store {
         session
             .execute(sql("SET @master_heartbeat_period = 1e9, @source_heartbeat_period = 1e9", &[]))
             .await?;
+        let server_number = session.server.number;
         // A server drops a replica when another comes with the same id.
         let replica_id = rand::random_range(1 << 31..u32::MAX);
         let request = BinlogStreamRequest::new(replica_id)
@@ -198,6 +225,8 @@ impl Store {
         Ok(Binlog {
             stream,
             database: self.database().to_owned(),
+            server_number,
+            has_passed_a_checkpoint: false,
             read_to: from.clone(),
             position: from,
             transaction: Transaction::default(),
@@ -241,17 +270,21 @@ impl Binlog {
         match event.read_data() {
             Ok(Some(EventData::XidEvent(_) | EventData::XaPrepareLogEvent(_))) => return true,
             Ok(Some(EventData::QueryEvent(query))) => {
-                return self.read_statement(&query.query(), &query.schema());
+                // What came by replication was written through another server's epoch, or none.
+                let began_here = event.header().server_id() == self.server_number;
+                return self.read_statement(&query.query(), &query.schema(), began_here);
             }
-            Ok(Some(EventData::ExecuteLoadQueryEvent(_))) => {
-                self.transaction.damage.everything = true
+            Ok(Some(EventData::ExecuteLoadQueryEvent(load))) => {
+                self.note_statement(&load.query(), &load.schema())
             }
             // The greeting is a made-up rotation, whose name can end in its own checksum.
             Ok(Some(EventData::RotateEvent(rotate))) if event.header().log_pos() > 0 => {
                 self.read_to.file = rotate.name().into_owned()
             }
             Ok(Some(EventData::TableMapEvent(map))) => {
-                self.transaction.names_our_tables |= self.kind_in(&map).is_some()
+                self.transaction.names_our_tables |= self.kind_in(&map).is_some();
+                self.has_passed_a_checkpoint |= map.table_name() == "cache_follower"
+                    && map.database_name().eq_ignore_ascii_case(&self.database);
             }
             Ok(Some(EventData::RowsEvent(rows))) => {
                 self.keep_rows(rows, event.header().event_size())
@@ -272,29 +305,39 @@ impl Binlog {
     }
 
     fn kind_in(&self, map: &TableMapEvent<'_>) -> Option<Kind> {
-        let ours = map.database_name().eq_ignore_ascii_case(&self.database);
-        kind_in_table(&map.table_name()).filter(|_| ours)
+        self.kind_in_table(&map.database_name(), &map.table_name())
     }
 
-    /// A statement does not say which rows it changed, so naming one of our tables is enough.
-    fn read_statement(&mut self, statement: &str, default_database: &str) -> bool {
+    fn kind_in_table(&self, database: &str, name: &str) -> Option<Kind> {
+        let is_its_table = |table: &&str| table.eq_ignore_ascii_case(name);
+        let kind = followed_kinds().find(|kind| table(*kind).names.iter().any(is_its_table));
+        kind.filter(|_| database.eq_ignore_ascii_case(&self.database))
+    }
+
+    /// Says whether the statement ends a transaction.
+    fn read_statement(
+        &mut self,
+        statement: &str,
+        default_database: &str,
+        began_here: bool,
+    ) -> bool {
         match statement {
             "BEGIN" => self.transaction.has_begun = true,
             "COMMIT" | "ROLLBACK" => return true,
-            OWN_MARK => {
+            OWN_MARK if began_here => {
                 self.transaction =
                     Transaction { has_begun: true, is_own: true, ..Default::default() }
             }
-            _ => {
-                let words =
-                    || statement.split(|letter: char| !letter.is_alphanumeric() && letter != '_');
-                let in_our_database = default_database.eq_ignore_ascii_case(&self.database)
-                    || statement.to_lowercase().contains(&self.database.to_lowercase());
-                self.transaction.damage.everything |=
-                    in_our_database && words().any(|word| kind_in_table(word).is_some());
-            }
+            OWN_MARK => self.transaction.has_begun = true,
+            _ => self.note_statement(statement, default_database),
         }
         !self.transaction.has_begun
+    }
+
+    /// A statement does not say which rows it changed, so it may have changed any.
+    fn note_statement(&mut self, statement: &str, default_database: &str) {
+        let is_ours = |database: &str, name: &str| self.kind_in_table(database, name).is_some();
+        self.transaction.damage.everything |= may_change(statement, default_database, is_ours);
     }
 
     fn keep_rows(&mut self, rows: RowsEventData<'_>, bytes: u32) {

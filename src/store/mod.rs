@@ -10,10 +10,15 @@ pub mod events;
 mod fields;
 pub mod lists;
 mod migrate;
+mod options;
+mod pool;
 mod records;
+mod session;
 mod sql;
+mod statement;
 mod tables;
 
-pub use connection::{Session, Store};
 pub use error::{Error, Result};
+pub use pool::Store;
 pub use records::Loaded;
+pub use session::Session;

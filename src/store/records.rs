@@ -13,10 +13,11 @@ use crate::shop::ledger::{Ledger, Slot};
 use crate::shop::record::{Key, Kind, Record};
 use crate::shop::values::Token;
 
-const PLAIN: &str = "";
+const FOR_UPDATE: &str = " FOR UPDATE";
+/// Enough to see a writer's lock. Unlike `FOR UPDATE`, it does not wait for a backup's read lock.
+const FOR_SHARE: &str = " /*!80000 FOR SHARE */ /*M! LOCK IN SHARE MODE */";
 /// SKIP LOCKED would report a locked row as absent, and would miss an insert that is under way.
-const LOCK_OR_FAIL: &str = " FOR UPDATE NOWAIT";
-const LOCK: &str = " FOR UPDATE";
+const NOWAIT: &str = " NOWAIT";
 
 pub type Records = Vec<(Key, Option<Record>)>;
 
@@ -39,9 +40,12 @@ fn ids(keys: &[Key]) -> Vec<&Token> {
     keys.iter().map(|key| &key.id).collect()
 }
 
-fn add_selects(script: &mut Script, keys: &[Key], locking: &'static str) {
+fn add_selects(script: &mut Script, keys: &[Key], [locking, waiting]: [&'static str; 2]) {
     for (kind, keys) in by_kind(keys) {
-        script.add(&table(kind).select, &[&ids(keys).as_slice()]).and(locking, &[]);
+        script
+            .add(&table(kind).select, &[&ids(keys).as_slice()])
+            .and(locking, &[])
+            .and(waiting, &[]);
     }
 }
 
@@ -67,19 +71,26 @@ impl Session {
     /// Locks `lock` for the rest of the transaction, as far as it is free. Keys come sorted.
     pub async fn load_for_update(&mut self, lock: &[Key], plain: &[Key]) -> Result<Loaded> {
         let script = self.begin();
-        self.load_after(script, lock, plain).await
+        self.load_after(script, lock, FOR_UPDATE, plain).await
     }
 
     /// Outside a transaction a lock ends with its statement: all it shows is that no writer had one.
     pub async fn load(&mut self, probe: &[Key], plain: &[Key]) -> Result<Loaded> {
-        self.load_after(Script::default(), probe, plain).await
+        self.load_after(Script::default(), probe, FOR_SHARE, plain).await
     }
 
-    async fn load_after(&mut self, script: Script, lock: &[Key], plain: &[Key]) -> Result<Loaded> {
-        match self.load_all(script, lock, plain).await {
+    async fn load_after(
+        &mut self,
+        script: Script,
+        lock: &[Key],
+        locking: &'static str,
+        plain: &[Key],
+    ) -> Result<Loaded> {
+        match self.load_all(script, lock, locking, plain).await {
             Err(Error::Locked) if !lock.is_empty() => {
-                let (locked, busy) = self.lock_what_is_free(lock).await?;
-                Ok(Loaded { locked, busy, ..self.load_all(Script::default(), &[], plain).await? })
+                let (locked, busy) = self.lock_what_is_free(lock, locking).await?;
+                let rest = self.load_all(Script::default(), &[], locking, plain).await?;
+                Ok(Loaded { locked, busy, ..rest })
             }
             loaded => loaded,
         }
@@ -89,11 +100,12 @@ impl Session {
         &mut self,
         mut script: Script,
         lock: &[Key],
+        locking: &'static str,
         plain: &[Key],
     ) -> Result<Loaded> {
         let preamble = usize::from(!script.is_empty());
-        add_selects(&mut script, lock, LOCK_OR_FAIL);
-        add_selects(&mut script, plain, PLAIN);
+        add_selects(&mut script, lock, [locking, NOWAIT]);
+        add_selects(&mut script, plain, [""; 2]);
         add_standing(&mut script);
         let mut sets = self.run(&script).await?.into_iter().skip(preamble);
         let locked = take_records(lock, &mut sets);
@@ -102,17 +114,21 @@ impl Session {
         Ok(Loaded { locked, busy: HashSet::default(), plain, standing })
     }
 
-    async fn lock_what_is_free(&mut self, keys: &[Key]) -> Result<(Records, HashSet<Key>)> {
+    async fn lock_what_is_free(
+        &mut self,
+        keys: &[Key],
+        locking: &'static str,
+    ) -> Result<(Records, HashSet<Key>)> {
         let (mut locked, mut busy) = (Records::new(), HashSet::default());
         let mut groups = Vec::new();
         for (kind, keys) in by_kind(keys) {
-            busy.extend(self.held_by_others(kind, keys).await?);
+            busy.extend(self.held_by_others(kind, keys, locking).await?);
             groups.push(keys.iter().filter(|key| !busy.contains(key)).cloned().collect::<Vec<_>>());
         }
         // What is left is rare: a locked line, or an insert that is under way. Halving finds it.
         while let Some(mut group) = groups.pop() {
             let mut script = Script::default();
-            add_selects(&mut script, &group, LOCK_OR_FAIL);
+            add_selects(&mut script, &group, [locking, NOWAIT]);
             match self.run(&script).await {
                 Ok(sets) => locked.extend(take_records(&group, &mut sets.into_iter())),
                 Err(Error::Locked) if group.len() == 1 => busy.extend(group),
@@ -123,10 +139,15 @@ impl Session {
         Ok((locked, busy))
     }
 
-    async fn held_by_others(&mut self, kind: Kind, keys: &[Key]) -> Result<Vec<Key>> {
+    async fn held_by_others(
+        &mut self,
+        kind: Kind,
+        keys: &[Key],
+        locking: &'static str,
+    ) -> Result<Vec<Key>> {
         let (select, ids) = (&table(kind).select_keys, ids(keys));
         let mut script = sql(select, &[&ids.as_slice()]);
-        script.add(select, &[&ids.as_slice()]).and(" FOR UPDATE SKIP LOCKED", &[]);
+        script.add(select, &[&ids.as_slice()]).and(locking, &[]).and(" SKIP LOCKED", &[]);
         let [existing, free] = sets(self.run(&script).await?);
         let free: HashSet<_> = free.iter().map(Fields::peek).collect();
         let held = existing.into_iter().filter(|row| !free.contains(&row.peek()));
@@ -136,7 +157,7 @@ impl Session {
     /// Begins a transaction by waiting, for at most a second, until it has these locks.
     pub async fn wait_for(&mut self, keys: &[Key]) -> Result<()> {
         let mut script = self.begin();
-        add_selects(&mut script, keys, LOCK);
+        add_selects(&mut script, keys, [FOR_UPDATE, ""]);
         self.execute(script).await
     }
 

@@ -108,7 +108,7 @@ async fn in_one_batch(
 ) -> Vec<tokio::task::JoinHandle<reqwest::Result<Reply>>> {
     let mut lanes = Vec::new();
     for cart in ["lane-1", "lane-2"] {
-        let mut trap = shop.mysql.trap(Side::Request, "COMMIT");
+        let mut trap = shop.mysql.trap(Side::Request, "\x03COMMIT");
         shop.add(cart, "mug", 1).start();
         trap.sprung().await;
         lanes.push(trap);
@@ -147,6 +147,45 @@ async fn a_row_that_someone_else_has_locked_delays_only_those_who_need_it() {
         assert_eq!(blocked.await.unwrap().unwrap().units(), before + 1);
     }
     assert_eq!(shop.metric("write_retries").await, 0.0, "no batch waited for a lock");
+}
+
+#[tokio::test]
+async fn instances_that_share_skus_take_turns_and_a_lock_from_outside_delays_only_its_own_buyers() {
+    let (rig, shops) = Rig::with_shop::<2>().await;
+    let turns = shops.each_ref().map(|shop| shop.mysql.count("DO GET_LOCK('cartd.turn."));
+    for sku in ["mug", "tee"] {
+        shops[0].set_stock(sku, 1000).await;
+    }
+    let mut person = rig.sql("BEGIN; SELECT * FROM stock WHERE sku = 'tee' FOR UPDATE").await;
+    let both = json!({"items": [{"sku": "mug", "quantity": 1}, {"sku": "tee", "quantity": 1}]});
+    let blocked = shops.each_ref().map(|shop| shop.post("/v1/orders", both.clone()).start());
+    let others = stream::iter(0..200).map(|n| shops[n % 2].buy("mug", 1).into_future());
+    others.buffer_unordered(32).for_each(async |reply| drop(reply.is(201))).await;
+    assert!(blocked.iter().all(|order| !order.is_finished()));
+    assert!(turns.iter().all(|count| count() > 0));
+
+    person.query_drop("COMMIT").await.unwrap();
+    for reply in join_all(blocked).await {
+        reply.unwrap().unwrap().is(201);
+    }
+    assert_eq!(shops[0].stock("mug").await, (1000, 202));
+}
+
+#[tokio::test]
+async fn an_add_does_not_wait_for_orders_that_have_stalled() {
+    let (_rig, [shop]) = Rig::with_shop().await;
+    let mut stalled = Vec::new();
+    for sku in ["mug", "tee"] {
+        let mut commit = shop.mysql.trap(Side::Request, "\x03COMMIT");
+        let order = shop.buy(sku, 1).start();
+        commit.sprung().await;
+        stalled.push((commit, order));
+    }
+    shop.add("c", "mug", 1).await.ok();
+    for (commit, order) in stalled {
+        commit.release().await;
+        order.await.unwrap().unwrap().is(201);
+    }
 }
 
 #[tokio::test]

@@ -122,6 +122,7 @@ async fn a_webhook_receiver_that_is_down_for_a_while_gets_every_event_in_order()
     let receiver = Arc::new(Mutex::new(Receiver::default()));
     let shared = receiver.clone();
     let url = mock_server(move |headers, body| {
+        assert!(headers["user-agent"].to_str().unwrap().starts_with("cartd/"));
         for secret in SECRETS {
             standardwebhooks::Webhook::new(secret)
                 .unwrap()
@@ -163,6 +164,28 @@ async fn a_webhook_receiver_that_is_down_for_a_while_gets_every_event_in_order()
         ids[0] == 1 && ids.windows(2).all(|pair| pair[1] <= pair[0] + 1),
         "at least once, and none skipped: {ids:?}"
     );
+}
+
+#[tokio::test]
+async fn a_call_to_the_shop_that_fails_is_logged_with_its_cause_and_without_its_url() {
+    let url = format!("http://127.0.0.1:{}/hunter2", cartd::local::free_port().unwrap());
+    let rig = Rig::start().await;
+    let settings = [
+        ("CARTD_WEBHOOK_URL", &*url),
+        ("CARTD_WEBHOOK_SECRET", "whsec_bmV3LXNlY3JldC1mb3ItdGhlLXRlc3RzLTAx"),
+        ("CARTD_JWKS_URL", &url),
+        ("CARTD_JWT_ISSUER", "issuer"),
+        ("CARTD_JWT_AUDIENCE", "audience"),
+    ];
+    let [shop] = rig.shop(&settings).await;
+    shop.buy("mug", 1).await.is(201);
+    // Its header is {"alg":"ES256"}.
+    shop.cart("c").token(Some("eyJhbGciOiJFUzI1NiJ9.e30.AA")).await.is(503);
+    for what in ["a webhook failed", "CARTD_JWKS_URL"] {
+        let has_cause = |line: &str| line.contains(what) && line.contains("Connection refused");
+        eventually(what, async || shop.process.log().lines().any(has_cause)).await;
+    }
+    assert!(!shop.process.log().contains("hunter2"));
 }
 
 #[tokio::test]

@@ -3,6 +3,7 @@
 mod carts;
 mod catalog;
 mod concurrency;
+mod connections;
 mod consistency;
 mod events;
 mod flash_sale;

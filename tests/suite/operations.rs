@@ -242,8 +242,20 @@ async fn metrics_have_bounded_labels_and_cover_the_alert_rules() {
 #[tokio::test]
 async fn a_dump_restored_under_a_warm_redis_serves_the_restored_data() {
     // With no binlog, nothing but the documented steps tells cartd.
-    let rig = Rig::with_mysql_options(&["--skip-log-bin"]).await;
+    back_up_and_restore(&["--skip-log-bin"]).await;
+}
+
+#[tokio::test]
+async fn a_dump_of_a_server_with_gtids_is_restored_on_that_server() {
+    back_up_and_restore(&["--loose-gtid-mode=ON", "--loose-enforce-gtid-consistency=ON"]).await;
+}
+
+/// The dump is made as the manual's least-privileged user, and restored as an administrator.
+async fn back_up_and_restore(mysql_options: &[&str]) {
+    let rig = Rig::with_mysql_options(mysql_options).await;
     let [mut shop] = rig.shop(&[]).await;
+    let grants = crate::manual::blocks("docs/operations.md", "sql").remove(0);
+    rig.sql(&grants.replace("'%'", "'127.0.0.1'")).await;
     shop.post(
         "/v1/carts/c/items",
         json!({"sku": "mug", "quantity": 1, "attributes": {"é": "'\\"}}),
@@ -258,15 +270,15 @@ async fn a_dump_restored_under_a_warm_redis_serves_the_restored_data() {
     );
     std::fs::write(rig.path("client.cnf"), options).unwrap();
     let run = async |steps: &str| {
-        let (client, dump) = if cartd::local::Mysql::version().unwrap().contains("MariaDB") {
-            ("mariadb", "mariadb-dump")
-        } else {
-            ("mysql", "mysqldump")
-        };
+        let (client, dump) =
+            if is_mariadb() { ("mariadb", "mariadb-dump") } else { ("mysql", "mysqldump") };
         let aliases = format!(
-            "mysql() {{ command {client} --defaults-file=client.cnf \"$@\"; }}\nmysqldump() {{ command {dump} --defaults-file=client.cnf \"$@\"; }}"
+            "mysql() {{ command {client} --defaults-file=client.cnf \"$@\"; }}\nmysqldump() {{ command {dump} --defaults-file=client.cnf -ucartd_app -psecret \"$@\"; }}"
         );
-        crate::manual::shell(&rig.path(""), &[], &format!("{aliases}\n{steps}")).await;
+        // mysqldump exits 0 after some of its errors.
+        let script = format!("{aliases}\nexec 2>&1\n{steps}");
+        let said = crate::manual::shell(&rig.path(""), &[], &script).await;
+        assert!(!said.contains("Error"), "{said}");
     };
     let steps = crate::manual::blocks("docs/operations.md", "sh");
     let step = |word: &str| steps.iter().find(|block| block.contains(word)).unwrap();

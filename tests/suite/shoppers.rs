@@ -170,7 +170,8 @@ async fn published_keys_are_fetched_and_can_be_rotated() {
     let (old, new, forged) = (key_pair("old"), key_pair("new"), key_pair("old"));
     let published = Arc::new(Mutex::new((json!({"keys": [{"kty": "unheard-of"}, old.0]}), 0)));
     let keys = published.clone();
-    let url = mock_server(move |_, _| {
+    let url = mock_server(move |headers, _| {
+        assert!(headers["user-agent"].to_str().unwrap().starts_with("cartd/"));
         let mut keys = keys.lock().unwrap();
         keys.1 += 1;
         (200, keys.0.to_string())

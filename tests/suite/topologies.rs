@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use cartd::local::{Mysql, Redis, free_port};
+use cartd::local::{Redis, free_port};
 use mysql_async::prelude::Queryable;
 use rand::RngExt;
 use tokio::time::sleep;
@@ -230,57 +230,9 @@ async fn slots_that_move_under_load_leave_a_linearizable_history() {
     run.assert_clean(&rig).await;
 }
 
-fn is_mariadb() -> bool {
-    Mysql::version().unwrap().contains("MariaDB")
-}
-
-/// Makes `replica` read-only, and has it follow `primary` from where that is now.
-async fn replicate(replica: &Mysql, primary: &Mysql) {
-    let (status, change) =
-        if is_mariadb() { ("MASTER", "MASTER") } else { ("BINARY LOG", "REPLICATION SOURCE") };
-    let end: mysql_async::Row = primary
-        .connect()
-        .await
-        .unwrap()
-        .query_first(format!("SHOW {status} STATUS"))
-        .await
-        .unwrap()
-        .unwrap();
-    let (file, position): (String, u64) = (end.get(0).unwrap(), end.get(1).unwrap());
-    let source = format!(
-        "_HOST = '127.0.0.1', _PORT = {}, _USER = 'copier', _PASSWORD = 'copier', _LOG_FILE = '{file}', _LOG_POS = {position}",
-        primary.port
-    );
-    let source =
-        format!(" {source}").replace(" _", if is_mariadb() { " MASTER_" } else { " SOURCE_" });
-    let key = if is_mariadb() { "" } else { ", GET_SOURCE_PUBLIC_KEY = 1" };
-    replica
-        .connect()
-        .await
-        .unwrap()
-        .query_drop(format!(
-            "SET GLOBAL read_only = ON; CHANGE {change} TO {source}{key}; START REPLICA"
-        ))
-        .await
-        .unwrap();
-}
-
-/// A primary and its replica, with a user who, unlike the tests' own, is bound by `read_only`.
-async fn replicated_mysql() -> (Rig, Mysql) {
-    let rig = Rig::with_mysql_options(&["--relay-log=relay"]).await;
-    let replica = start_mysql(&rig.path("replica"), &["--relay-log=relay"]).await;
-    for server in [&rig.mysql, &replica] {
-        let users = "SET sql_log_bin = 0; CREATE USER 'copier'@'127.0.0.1' IDENTIFIED BY 'copier'; \
-            GRANT REPLICATION SLAVE, REPLICATION CLIENT ON *.* TO 'copier'@'127.0.0.1'; GRANT ALL ON cartd.* TO 'copier'@'127.0.0.1'";
-        server.connect().await.unwrap().query_drop(users).await.unwrap();
-    }
-    replicate(&replica, &rig.mysql).await;
-    (rig, replica)
-}
-
 #[tokio::test]
 async fn mysql_switchovers_leave_a_linearizable_history() {
-    let (mut rig, mut replica) = replicated_mysql().await;
+    let (mut rig, mut replica) = replicated_mysql(&[]).await;
     // One address for all, which moves. Connections to the old primary are left open.
     let address = Proxy::to(rig.mysql.port).await;
     let shops = rig
@@ -291,21 +243,16 @@ async fn mysql_switchovers_leave_a_linearizable_history() {
         .await;
     let run = Run::new(&shops);
     run.under_faults(10, async |_| {
-        rig.sql("SET GLOBAL read_only = ON; CREATE DATABASE IF NOT EXISTS marker").await;
-        let marker = format!("m{}", rand::random::<u32>());
-        rig.sql(&format!("CREATE TABLE marker.{marker} (id INT PRIMARY KEY)")).await;
+        rig.sql("SET GLOBAL read_only = ON").await;
+        until_applied(&rig, &replica).await;
         let mut promoted = replica.connect().await.unwrap();
-        eventually("the replica has caught up", async || {
-            promoted.query_drop(format!("SELECT * FROM marker.{marker}")).await.is_ok()
-        })
-        .await;
         promoted.query_drop("STOP REPLICA; RESET REPLICA ALL").await.unwrap();
         replicate(&rig.mysql, &replica).await;
         promoted.query_drop("SET GLOBAL read_only = OFF").await.unwrap();
         address.point_to(replica.port);
         std::mem::swap(&mut rig.mysql, &mut replica);
 
-        let apis = [shops[0].api.clone()];
+        let (apis, marker) = ([shops[0].api.clone()], format!("m{}", rand::random::<u32>()));
         Api::insist(&apis, 0, &marker, |api| api.add(&marker, "mug", 1)).await.ok();
         until_hits(&rig, &shops[0], &rig.redis).await;
         rig.sql(&format!("UPDATE cart_items SET quantity = 9 WHERE cart_id = '{marker}'")).await;

@@ -242,6 +242,50 @@ async fn a_binlog_that_was_purged_unread_starts_the_cache_afresh() {
 }
 
 #[tokio::test]
+async fn a_binlog_that_is_reset_hides_no_edit() {
+    let (rig, shops) = followed_shop().await;
+    for quantity in [2, 3] {
+        until_the_checkpoint_moves(&rig).await;
+        let edit = format!("{}; UPDATE cart_items SET quantity = {quantity}", reset_binlog());
+        assert_shows(&rig, &shops, &edit, 1250 * quantity).await;
+    }
+}
+
+#[tokio::test]
+async fn a_checkpoint_from_before_a_reset_is_not_trusted_even_if_it_fits_the_new_binlog() {
+    let (rig, mut shops) = followed_shop().await;
+    shops.iter_mut().for_each(Instance::kill);
+    let mut person =
+        rig.sql(&format!("{}; UPDATE cart_items SET quantity = 4", reset_binlog())).await;
+    let status = if is_mariadb() { "SHOW MASTER STATUS" } else { "SHOW BINARY LOG STATUS" };
+    let end: mysql_async::Row = person.query_first(status).await.unwrap().unwrap();
+    let (file, position): (String, u64) = (end.get(0).unwrap(), end.get(1).unwrap());
+    rig.sql(&format!(
+        "UPDATE products SET name = 'Tee' WHERE sku = 'tee'; \
+         SET sql_log_bin = 0; UPDATE cache_follower SET file = '{file}', position = {position}"
+    ))
+    .await;
+    shops[0].restart().await;
+    assert_shows(&rig, &shops[..1], "DO 'the edit before the checkpoint'", 5000).await;
+}
+
+#[tokio::test]
+async fn statements_that_change_none_of_our_tables_leave_the_cache_on() {
+    let (rig, shops) = followed_shop_on(&["--binlog-format=MIXED"]).await;
+    let epoch = rig.epoch_id().await;
+    rig.sql(
+        "ANALYZE TABLE products; CREATE DATABASE blog; USE blog; CREATE TABLE links (url TEXT); \
+         INSERT INTO links VALUES ('https://cartd.example/products/mug'); \
+         INSERT INTO links SELECT name FROM cartd.products",
+    )
+    .await;
+    // Once this shows, the follower has read all that came before.
+    assert_shows(&rig, &shops, "SET binlog_format = ROW; UPDATE cart_items SET quantity = 2", 2500)
+        .await;
+    assert_eq!(rig.epoch_id().await, epoch);
+}
+
+#[tokio::test]
 async fn without_a_binlog_the_status_says_what_to_set() {
     let rig = Rig::with_mysql_options(&["--skip-log-bin"]).await;
     let [shop] = rig.shop(&[]).await;

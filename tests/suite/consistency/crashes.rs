@@ -9,7 +9,8 @@ enum Fate {
 }
 
 fn trap(shop: &Instance, side: Side, step: &'static str) -> Trap {
-    if [LOCK, WRITE, COMMIT].contains(&step) { &shop.mysql } else { &shop.redis }.trap(side, step)
+    if [LOCK, PROBE, WRITE, COMMIT].contains(&step) { &shop.mysql } else { &shop.redis }
+        .trap(side, step)
 }
 
 fn each_side(steps: &[&'static str]) -> Vec<(&'static str, Side)> {
@@ -68,7 +69,7 @@ async fn interrupt_writes(fate: Fate, steps: &[&'static str]) {
 
 async fn interrupt_fills(fate: Fate) {
     let (rig, mut shops) = warm_shop().await;
-    for (units, (step, side)) in (2..).zip(each_side(&[GET, FILL_CLAIM, LOCK, WATCH, EXEC])) {
+    for (units, (step, side)) in (2..).zip(each_side(&[GET, FILL_CLAIM, PROBE, WATCH, EXEC])) {
         println!("{fate:?} at the {side:?} of {step:?}");
         let [victim, survivor] = &mut shops;
         rig.evict("c").await;

@@ -4,15 +4,19 @@ mod audit;
 mod by_hand;
 mod checker;
 mod crashes;
+mod failover;
 mod mysql_faults;
+mod mysql_stalls;
 mod races;
 pub mod random;
 mod redis_faults;
+mod redis_setups;
 
 use crate::harness::*;
 
 // What the proxy sees at each step.
 const LOCK: &str = "FOR UPDATE NOWAIT";
+const PROBE: &str = "SHARE MODE */ NOWAIT";
 const WRITE: &str = "INSERT INTO cart_items";
 /// A claim lasts 2,000 ms.
 const CLAIM: &str = "PX\r\n$4\r\n2000";
@@ -37,4 +41,8 @@ async fn warm(shops: &[Instance]) {
 /// Every read shows `units`, from now until the cache answers.
 async fn assert_all_see(shops: &[Instance], cart: &str, units: i64) {
     join_all(shops.iter().map(|shop| shop.until_hit(cart, units))).await;
+}
+
+fn reset_binlog() -> &'static str {
+    if is_mariadb() { "RESET MASTER" } else { "RESET BINARY LOGS AND GTIDS" }
 }

@@ -46,7 +46,7 @@ async fn a_fill_that_is_held_up_across_a_write_does_not_overwrite_it() {
     let mut units = 1;
     for evict_the_write in [false, true] {
         for (proxy, side, step) in [
-            (&filler.mysql, Side::Reply, LOCK),
+            (&filler.mysql, Side::Reply, PROBE),
             (&filler.redis, Side::Request, WATCH),
             (&filler.redis, Side::Request, EXEC),
         ] {

@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
 use rand::rngs::StdRng;
-use rand::seq::IndexedRandom;
+use rand::seq::{IndexedRandom, SliceRandom};
 use rand::{RngExt, SeedableRng};
 use tokio::time::sleep;
 
@@ -15,6 +15,8 @@ use super::checker::{History, Op};
 use super::*;
 
 const CLIENTS: u64 = 8;
+/// Each order takes one unit each of up to three of these.
+const SKUS: usize = 4;
 /// After this many operations the clients move on to new subjects, which keeps each check small.
 const OPERATIONS_PER_ERA: u64 = 10_000;
 
@@ -30,6 +32,7 @@ pub struct Run {
     history: History,
     operations: Cell<u64>,
     hits: Cell<u64>,
+    orders: Cell<i64>,
     ending: Cell<bool>,
 }
 
@@ -42,6 +45,7 @@ impl Run {
             history: History::new(),
             operations: Cell::new(0),
             hits: Cell::new(0),
+            orders: Cell::new(0),
             ending: Cell::new(false),
         }
     }
@@ -70,10 +74,10 @@ impl Run {
         let (counts, _) =
             tokio::join!(faults, join_all((0..CLIENTS).map(|client| self.client(client))));
         let reads = self.history.count(|op| matches!(op, Op::Read(_)));
-        let (orders, all) =
-            (self.history.count(|op| *op == Op::Take), self.history.count(|_| true));
+        let (orders, all) = (self.orders.get(), self.history.count(|_| true));
+        let lines = self.history.count(|op| *op == Op::Take);
         println!(
-            "{all} operations: {reads} reads ({} hits) and {} writes ({orders} orders)",
+            "{all} operations: {reads} reads ({} hits) and {} writes ({lines} lines of {orders} orders)",
             self.hits.get(),
             all - reads
         );
@@ -87,18 +91,20 @@ impl Run {
             let number = self.operations.replace(self.operations.get() + 1);
             let (era, instance) =
                 (number / OPERATIONS_PER_ERA, random.random_range(0..self.apis.len()));
-            let (cart, sku) =
-                (format!("cart-{era}-{}", random.random_range(0..4)), format!("sku-{era}"));
+            let cart = format!("cart-{era}-{}", random.random_range(0..4));
+            let mut skus: Vec<_> = (0..SKUS).map(|sku| format!("sku-{era}-{sku}")).collect();
             if self.has_shop && stocked_era.replace(era) != Some(era) {
-                self.create_product(&sku).await;
+                join_all(skus.iter().map(|sku| self.create_product(sku))).await;
             }
+            skus.shuffle(&mut random);
+            let (sku, lines) = (&skus[0], &skus[..random.random_range(1..=3)]);
             match random.random_range(0..if self.has_shop { 100 } else { 65 }) {
                 0..10 => self.add(instance, &cart, number).await,
                 10..65 => self.read_cart(instance, &cart).await,
-                65..85 => self.read_product(instance, &sku).await,
-                85..93 => self.buy(instance, &sku, number, random.random_bool(0.3)).await,
-                93..98 => self.restock(instance, &sku, number).await,
-                _ => self.set_price(instance, &sku, number).await,
+                65..85 => self.read_product(instance, sku).await,
+                85..91 => self.buy(instance, lines, number, random.random_bool(0.3)).await,
+                91..98 => self.restock(instance, sku, number).await,
+                _ => self.set_price(instance, sku, number).await,
             }
         }
     }
@@ -160,19 +166,25 @@ impl Run {
         }
     }
 
-    async fn buy(&self, instance: usize, sku: &str, number: u64, then_cancel: bool) {
-        let (called, reply) = self.write(instance, number, |api| api.buy(sku, 1)).await;
+    async fn buy(&self, instance: usize, skus: &[String], number: u64, then_cancel: bool) {
+        let items: Vec<_> = skus.iter().map(|sku| json!({"sku": sku, "quantity": 1})).collect();
+        let (called, reply) = self
+            .write(instance, number, |api| api.post("/v1/orders", json!({"items": items})))
+            .await;
         if reply.status == 409 {
-            reply.refused(409, "out_of_stock");
-            return self.history.record(sku, called, Op::Read(0));
+            let refusal = reply.refused(409, "out_of_stock");
+            return self.history.record(refusal["sku"].as_str().unwrap(), called, Op::Read(0));
         }
         let order = reply.is(201);
-        self.history.record(sku, called, Op::Take);
+        self.orders.set(self.orders.get() + 1);
+        skus.iter().for_each(|sku| self.history.record(sku, called, Op::Take));
         let action = if then_cancel { "cancel" } else { "confirm" };
         let (called, reply) =
             self.write(instance, format!("end-{number}"), |api| api.order(&order, action)).await;
         reply.ok();
-        self.history.record(sku, called, Op::Add(then_cancel.into(), None));
+        for sku in skus {
+            self.history.record(sku, called, Op::Add(then_cancel.into(), None));
+        }
     }
 
     async fn restock(&self, instance: usize, sku: &str, number: u64) {
@@ -210,8 +222,9 @@ impl Run {
         }
         let violations = self.history.violations();
         assert!(violations.is_empty(), "CARTD_FAULT_SEED={}\n{}", self.seed, violations.join("\n"));
+        assert_eq!(rig.number("SELECT COUNT(*) FROM orders").await, self.orders.get());
         assert_eq!(
-            rig.number("SELECT COUNT(*) FROM orders").await as usize,
+            rig.number("SELECT COUNT(*) FROM order_items").await as usize,
             self.history.count(|op| *op == Op::Take)
         );
         assert!(self.hits.get() > 0, "the cache took no part");
@@ -239,7 +252,7 @@ async fn delay(proxy: &Proxy, side: Side, pattern: &'static str, how_long: Durat
     }
 }
 
-const FAULTS: [&str; 13] = [
+const FAULTS: [&str; 16] = [
     "instance killed",
     "instance paused",
     "instance cut off from Redis",
@@ -253,6 +266,9 @@ const FAULTS: [&str; 13] = [
     "Redis paused",
     "Redis restarted from a snapshot",
     "MySQL killed",
+    "stock locked from outside",
+    "backup's read lock",
+    "binlog reset",
 ];
 
 async fn cause(fault: &str, rig: &mut Rig, victim: &mut Instance, random: &mut StdRng) {
@@ -304,6 +320,16 @@ async fn cause(fault: &str, rig: &mut Rig, victim: &mut Instance, random: &mut S
             rig.redis.restart().await.unwrap();
         }
         "MySQL killed" => rig.mysql.restart().await.unwrap(),
+        "stock locked from outside" => {
+            let _person =
+                rig.sql("BEGIN; SELECT * FROM stock ORDER BY sku DESC LIMIT 1 FOR UPDATE").await;
+            sleep(a_while).await;
+        }
+        "backup's read lock" => {
+            let _backup = rig.sql("FLUSH TABLES WITH READ LOCK").await;
+            sleep(a_while).await;
+        }
+        "binlog reset" => drop(rig.sql(reset_binlog()).await),
         other => panic!("no such fault: {other}"),
     }
 }

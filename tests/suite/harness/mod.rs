@@ -4,6 +4,7 @@ mod api;
 mod instance;
 mod mock;
 mod proxy;
+mod replication;
 mod rig;
 
 use std::time::{Duration, Instant};
@@ -13,7 +14,8 @@ pub use futures_util::future::join_all;
 pub use instance::{CARTD, GUEST_SECRET, Instance};
 pub use mock::mock_server;
 pub use proxy::{Proxy, Side, Trap};
-pub use rig::{Rig, redis_command, start_mysql};
+pub use replication::{replicate, replicated_mysql, until_applied};
+pub use rig::{Rig, is_mariadb, redis_command, start_mysql};
 pub use serde_json::{Value, json};
 
 /// How long anything may take before a test fails. It is no measure of speed.

@@ -2,6 +2,7 @@
 
 use std::io;
 use std::sync::{Arc, Mutex, OnceLock};
+use std::time::Duration;
 
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpStream};
@@ -20,6 +21,7 @@ struct Shared {
     traps: Mutex<Vec<Armed>>,
     counters: Mutex<Vec<(&'static str, usize)>>,
     chokes_on: OnceLock<&'static str>,
+    rewrites: OnceLock<[&'static str; 2]>,
 }
 
 #[derive(Clone, Copy)]
@@ -27,6 +29,7 @@ struct State {
     target: u16,
     is_cut: bool,
     is_silent: bool,
+    handshake_delay: Duration,
     /// Connections from an earlier generation are closed.
     generation: u32,
 }
@@ -83,13 +86,19 @@ fn contains(bytes: &[u8], pattern: &str) -> bool {
 impl Proxy {
     pub async fn to(target: u16) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
-        let state =
-            watch::Sender::new(State { target, is_cut: false, is_silent: false, generation: 0 });
+        let state = watch::Sender::new(State {
+            target,
+            is_cut: false,
+            is_silent: false,
+            handshake_delay: Duration::ZERO,
+            generation: 0,
+        });
         let shared = Arc::new(Shared {
             state,
             traps: Mutex::default(),
             counters: Mutex::default(),
             chokes_on: OnceLock::new(),
+            rewrites: OnceLock::new(),
         });
         let proxy = Self { port: listener.local_addr().unwrap().port(), shared: shared.clone() };
         tokio::spawn(async move {
@@ -119,6 +128,16 @@ impl Proxy {
     /// Never passes on a reply that contains the pattern, or anything after it on that connection.
     pub fn choke_on(&self, pattern: &'static str) {
         self.shared.chokes_on.set(pattern).unwrap();
+    }
+
+    /// Replaces a text in replies with another of the same length.
+    pub fn rewrite(&self, text: &'static str, with: &'static str) {
+        self.shared.rewrites.set([text, with]).unwrap();
+    }
+
+    /// Has each new connection wait so long before anything passes.
+    pub fn delay_handshakes(&self, delay: Duration) {
+        self.shared.state.send_modify(|state| state.handshake_delay = delay);
     }
 
     /// For new connections only, as when a name in DNS moves.
@@ -161,6 +180,9 @@ impl Shared {
         if began.is_cut {
             return Ok(());
         }
+        if !began.handshake_delay.is_zero() {
+            tokio::time::sleep(began.handshake_delay).await;
+        }
         let server = TcpStream::connect(("127.0.0.1", began.target)).await?;
         tokio::select! {
             result = self.relay(client, server) => result,
@@ -185,6 +207,11 @@ impl Shared {
             if !from_client {
                 if self.chokes_on.get().is_some_and(|pattern| contains(&reply[..size], pattern)) {
                     return tokio::io::copy(&mut client, &mut tokio::io::sink()).await.map(drop);
+                }
+                if let Some([text, with]) = self.rewrites.get()
+                    && let Some(start) = memchr::memmem::find(&reply[..size], text.as_bytes())
+                {
+                    reply[start..][..text.len()].copy_from_slice(with.as_bytes());
                 }
                 client.write_all(&reply[..size]).await?;
                 continue;
@@ -213,6 +240,10 @@ impl Shared {
     }
 
     fn inspect(&self, request: &[u8]) -> Option<Armed> {
+        // An instance tries every command on a key of this name four times a second.
+        if contains(request, ":probe\r\n") {
+            return None;
+        }
         for (pattern, count) in self.counters.lock().unwrap().iter_mut() {
             *count += usize::from(contains(request, pattern));
         }

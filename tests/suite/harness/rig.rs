@@ -17,6 +17,10 @@ pub struct Rig {
     directory: TempDir,
 }
 
+pub fn is_mariadb() -> bool {
+    Mysql::version().unwrap().contains("MariaDB")
+}
+
 /// Starts on a copy of one empty data directory, because setting one up takes seconds.
 pub async fn start_mysql(directory: &Path, more_options: &[&str]) -> Mysql {
     let version =

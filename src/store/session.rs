@@ -1,0 +1,155 @@
+//! The use of one connection: statements, transactions and named locks.
+
+use mysql_async::Conn;
+
+use super::connection::{Connection, IS_WRITABLE, Server, check_writable, sets};
+use super::fields::Fields;
+use super::pool::Place;
+use super::sql::{Script, sql};
+use super::{Error, Result, Store};
+use crate::shop::values::{Token, digest};
+
+/// The named lock through which instances take turns at the shared rows.
+const TURN: &str = "turn";
+
+/// The connection goes back to the pool only if it is idle and holds nothing.
+pub struct Session {
+    connection: Option<Connection>,
+    store: Store,
+    pub(super) server: Server,
+    pub(super) in_transaction: bool,
+    has_turn: bool,
+    /// The connection's name, from when a call is sent until MySQL has answered it.
+    unanswered: Option<Token>,
+    place: Place,
+}
+
+impl Session {
+    pub(super) fn new(store: Store, connection: Connection, place: Place) -> Self {
+        Self {
+            server: connection.server.clone(),
+            connection: Some(connection),
+            store,
+            in_transaction: false,
+            has_turn: false,
+            unanswered: None,
+            place,
+        }
+    }
+
+    /// Names this run of this server: it changes with each restart and each failover.
+    pub fn mysql_id(&self) -> &Token {
+        &self.server.id
+    }
+
+    pub(super) async fn run(&mut self, script: &Script) -> Result<Vec<Vec<Fields>>> {
+        // Taken out for the call, so that a call that is cancelled drops it.
+        let mut connection = self
+            .connection
+            .take()
+            .ok_or_else(|| Error::Unavailable("the connection was lost".into()))?;
+        self.unanswered = Some(connection.name.clone());
+        let result = connection.run(script).await;
+        match &result {
+            Err(Error::Unavailable(_)) => self.store.idle().clear(),
+            _ => (self.connection, self.unanswered) = (Some(connection), None),
+        }
+        result
+    }
+
+    /// The rows of the script's last statement.
+    pub(super) async fn rows(&mut self, script: Script) -> Result<Vec<Fields>> {
+        Ok(self.run(&script).await?.pop().unwrap_or_default())
+    }
+
+    pub(super) async fn first(&mut self, script: Script) -> Result<Option<Fields>> {
+        Ok(self.rows(script).await?.into_iter().next())
+    }
+
+    pub(super) async fn execute(&mut self, script: Script) -> Result<()> {
+        self.run(&script).await.map(drop)
+    }
+
+    /// Drops this connection and the idle ones, because they lead to a server that we must not use.
+    pub fn abandon(&mut self) {
+        self.connection = None;
+        self.store.idle().clear();
+    }
+
+    pub(super) fn into_raw(mut self) -> Result<Conn> {
+        self.connection.take().map(|connection| connection.raw).ok_or(Error::Conflict)
+    }
+
+    /// Must follow only statements that all succeeded: COMMIT says OK even after a deadlock.
+    pub async fn commit(&mut self) -> Result<()> {
+        self.end_transaction("COMMIT").await
+    }
+
+    /// If this fails the connection is dropped, which rolls back too.
+    pub async fn roll_back(&mut self) {
+        if self.in_transaction || self.has_turn {
+            let _ = self.end_transaction("ROLLBACK").await;
+        }
+    }
+
+    async fn end_transaction(&mut self, statement: &'static str) -> Result<()> {
+        let mut script = sql(statement, &[]);
+        if self.has_turn {
+            script.add("DO RELEASE_LOCK(?)", &[&self.lock_name(TURN)]);
+        }
+        self.execute(script).await?;
+        (self.in_transaction, self.has_turn) = (false, false);
+        Ok(())
+    }
+
+    /// Waits for this instance's turn at the shared rows, which lasts until the transaction ends.
+    /// Says whether another instance had it. After a second it goes on without: a turn is only a
+    /// courtesy, and the rows' own locks keep the writes right.
+    pub async fn take_turn(&mut self) -> Result<bool> {
+        let name = self.lock_name(TURN);
+        let mut script = sql("SELECT IS_USED_LOCK(?)", &[&name]);
+        script.add("DO GET_LOCK(?, 1)", &[&name]);
+        self.has_turn = true;
+        let [mut holder, _] = sets(self.run(&script).await?);
+        Ok(holder.pop().is_some_and(|mut row| row.flag()))
+    }
+
+    /// Named locks belong to the server, so the name has the database in it.
+    fn lock_name(&self, role: &str) -> String {
+        format!("cartd.{role}.{}", digest(&[self.store.database().as_bytes()]))
+    }
+
+    pub async fn is_led(&mut self, role: &str) -> Result<bool> {
+        let row = self.first(sql("SELECT IS_USED_LOCK(?)", &[&self.lock_name(role)])).await?;
+        Ok(row.is_some_and(|mut row| row.flag()))
+    }
+
+    /// Tries for a role that one instance has at a time. It ends with this connection.
+    pub async fn try_lead(&mut self, role: &str, wait_seconds: i64) -> Result<bool> {
+        let name = self.lock_name(role);
+        // As in a transaction, the connection must not return to the pool with what it holds.
+        self.in_transaction = true;
+        let row = self.first(sql("SELECT GET_LOCK(?, ?)", &[&name, &wait_seconds])).await?;
+        self.in_transaction = row.is_some_and(|mut row| row.flag());
+        Ok(self.in_transaction)
+    }
+
+    /// Shows MySQL that the holder of this connection's role is alive. One that is silent for a
+    /// second loses it.
+    pub async fn keep_role(&mut self) -> Result<()> {
+        let mut script = sql("SET wait_timeout = 1", &[]);
+        script.add("SELECT ", &[]).and(IS_WRITABLE, &[]);
+        check_writable(self.first(script).await?.is_some_and(|mut row| row.flag()))
+    }
+}
+
+impl Drop for Session {
+    fn drop(&mut self) {
+        let holds_nothing = !self.in_transaction && !self.has_turn;
+        if let Some(name) = self.unanswered.take() {
+            self.store.note_lost(name, std::mem::take(&mut self.place));
+        } else if let Some(connection) = self.connection.take().filter(|_| holds_nothing) {
+            self.store.idle().put(connection);
+        }
+    }
+}
