@@ -8,9 +8,10 @@ use utoipa::ToSchema;
 
 use super::{Engine, Error, Result};
 use crate::sheet::{Problem, Sheet};
-use crate::shop::catalog::{Catalog, Imported, Listing};
+use crate::shop::catalog::Catalog;
 use crate::shop::command::{Command, Idempotency, Outcome, Request};
 use crate::shop::ledger::{Ledger, Stop};
+use crate::shop::listing::{Imported, Listing};
 use crate::shop::values::Sku;
 use crate::shop::view::Resource;
 

@@ -17,7 +17,7 @@ use serde::Serialize;
 use utoipa::ToSchema;
 
 use self::table::Table;
-use crate::shop::catalog::Listing;
+use crate::shop::listing::Listing;
 use crate::shop::values::Currency;
 
 /// The largest file that is read.

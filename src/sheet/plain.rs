@@ -10,7 +10,7 @@ use super::cell::Cell;
 use super::columns::{Columns, Field};
 use super::table::{Row, Table};
 use super::{Reading, Sheet, Unreadable, tally};
-use crate::shop::catalog::{ListedStock, Listing};
+use crate::shop::listing::{ListedStock, Listing};
 use crate::shop::values::{Amount, Currency, Sku, Units};
 
 /// Words that show a column not to be the selling price or the stock level.

@@ -7,7 +7,7 @@ use super::cell::Cell;
 use super::columns::Field;
 use super::table::{Row, Table};
 use super::{Reading, Sheet, Unreadable, plain, tally};
-use crate::shop::catalog::{ListedStock, Listing};
+use crate::shop::listing::{ListedStock, Listing};
 use crate::shop::values::{Name, Sku, Units, digest};
 
 const OPTIONS: [Field; 3] = [Field::Option1, Field::Option2, Field::Option3];

@@ -9,7 +9,7 @@ use super::cell::shorten;
 use super::columns::Field;
 use super::table::Row;
 use super::{Problem, Reading, Sheet};
-use crate::shop::catalog::{ListedStock, Listing};
+use crate::shop::listing::{ListedStock, Listing};
 use crate::shop::values::{Sku, Units};
 
 #[derive(Default)]

@@ -2,7 +2,7 @@ use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 
 use super::*;
-use crate::shop::catalog::ListedStock;
+use crate::shop::listing::ListedStock;
 
 fn read_in(currency: &str, file: impl AsRef<[u8]>) -> Result<Sheet, Unreadable> {
     read(file.as_ref(), &Currency::parse(currency).unwrap())

@@ -6,7 +6,7 @@ use super::cell::Cell;
 use super::columns::Field;
 use super::table::{Row, Table};
 use super::{Reading, Sheet, plain, tally};
-use crate::shop::catalog::Listing;
+use crate::shop::listing::Listing;
 use crate::shop::values::Sku;
 
 const SOLD: &[&str] = &["simple", "variation", "downloadable", "virtual"];

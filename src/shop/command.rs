@@ -4,12 +4,13 @@ use compact_str::format_compact;
 
 use super::balance::{self, Balance, BalanceAdjustment};
 use super::cart::{self, Cart, IdleRules};
-use super::catalog::{self, Catalog, Listing, Product, ProductInput};
+use super::catalog::{self, Catalog, Product, ProductInput};
 use super::checkout::{self, Basket, Checkout, Placed};
 use super::discount::{self, CodeUses, Discount, DiscountInput};
 use super::edit::{self, Action};
 use super::job::{self, Job, JobInput, JobKind};
 use super::ledger::{Access, Ledger, Need, Ruling, Stop};
+use super::listing::{self, Listing};
 use super::merge::{self, Strategy};
 use super::order::{self, Order};
 use super::pricing::Tags;
@@ -239,7 +240,7 @@ impl Command {
             Self::PutProduct(sku, input) => catalog::put_product(ledger, sku, input)?,
             Self::WithdrawProduct(sku) => catalog::withdraw_product(ledger, sku)?,
             Self::Import(listing) => {
-                return outcome(Resource::Imported(catalog::import(ledger, listing)?), false);
+                return outcome(Resource::Imported(listing::import(ledger, listing)?), false);
             }
             Self::SetStock(sku, input) => stock::set(ledger, sku, input)?,
             Self::AdjustStock(sku, delta) => stock::adjust(ledger, sku, *delta)?,

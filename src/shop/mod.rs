@@ -12,6 +12,7 @@ pub mod edit;
 pub mod event;
 pub mod job;
 pub mod ledger;
+pub mod listing;
 pub mod merge;
 pub mod order;
 pub mod pricing;

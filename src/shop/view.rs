@@ -8,10 +8,11 @@ use utoipa::ToSchema;
 
 use super::balance::Balance;
 use super::cart::{Cart, line_id};
-use super::catalog::{Imported, Product};
+use super::catalog::Product;
 use super::discount::{CodeUses, Discount};
 use super::job::{Job, JobKind};
 use super::ledger::{Access, Ledger, Ruling};
+use super::listing::Imported;
 use super::order::{Order, Status};
 use super::pricing::{ItemView, PricedCart, Rendered};
 use super::record::{Entity, Key};

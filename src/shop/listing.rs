@@ -1,0 +1,92 @@
+//! What a catalog file says about a product, and how that is applied.
+
+use super::catalog::{CatalogEntry, Product};
+use super::ledger::{Access, Ledger, Ruling};
+use super::refusal::Refusal;
+use super::stock::{self, Stock};
+use super::values::{Amount, Amounts, Currency, Name, Sku, Units};
+
+/// What a catalog file says about one SKU. What it does not say stays as it is.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Listing {
+    pub sku: Sku,
+    pub name: Option<Name>,
+    /// At most one for each currency. Not a map, because a file may have millions of these.
+    pub prices: Vec<(Currency, Amount)>,
+    /// `Some(false)` for a draft or archived product.
+    pub on_sale: Option<bool>,
+    pub stock: ListedStock,
+    pub backorder: Option<bool>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum ListedStock {
+    NotStated,
+    Untracked,
+    /// With the quantity left to another file.
+    Tracked,
+    OnHand(Units),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Imported {
+    Created,
+    Updated,
+    Unchanged,
+    /// A draft of a product that the shop does not have.
+    Skipped,
+}
+
+pub fn import(ledger: &mut Ledger, listing: &Listing) -> Ruling<Imported> {
+    let sku = &listing.sku;
+    let stored = ledger.lock::<Product>(sku)?;
+    let mut product = match (&stored, &listing.name) {
+        (Some(stored), _) => Product::clone(stored),
+        (None, _) if listing.on_sale == Some(false) => return Ok(Imported::Skipped),
+        (None, Some(name)) if !listing.prices.is_empty() => Product {
+            name: name.clone(),
+            prices: Amounts::default(),
+            limit_per_customer: None,
+            withdrawn: false,
+            revision: 0,
+        },
+        (None, _) => {
+            let reason = format!(
+                "\"{sku}\" is not in the catalog, and a new product needs a name and a price"
+            );
+            return Err(Refusal::invalid(reason).into());
+        }
+    };
+    product.name = listing.name.clone().unwrap_or(product.name);
+    product.prices =
+        product.prices.with(listing.prices.iter().map(|(currency, amount)| (currency, amount)));
+    product.withdrawn = listing.on_sale.map_or(product.withdrawn, |on_sale| !on_sale);
+    let product_changed = product.save(ledger, sku)?;
+
+    let stock_before = ledger.get::<Stock>(sku, Access::Fresh)?;
+    let on_hand_before = stock_before.as_ref().map(|stock| stock.on_hand);
+    let on_hand = match listing.stock {
+        // Only a stock record can keep the backorders, and with them it sells on as if untracked.
+        ListedStock::Tracked if listing.backorder == Some(true) => on_hand_before.or(Some(0)),
+        ListedStock::Tracked | ListedStock::NotStated => on_hand_before,
+        ListedStock::Untracked => None,
+        ListedStock::OnHand(units) => Some(units.get()),
+    };
+    let backorder =
+        listing.backorder.or(stock_before.as_ref().map(|stock| stock.backorder)) == Some(true);
+    let level = |stock: &Stock| (stock.on_hand, stock.backorder);
+    // Exports show oversold stock as negative, which without backorders means that there is none.
+    let wanted =
+        on_hand.map(|on_hand| (if backorder { on_hand } else { on_hand.max(0) }, backorder));
+    let stock_changed = wanted != stock_before.as_deref().map(level);
+    match wanted {
+        _ if !stock_changed => {}
+        Some((on_hand, backorder)) => stock::restock(ledger, sku, on_hand, Some(backorder))?,
+        None => stock::untrack(ledger, sku)?,
+    }
+    Ok(match stored {
+        None => Imported::Created,
+        Some(_) if product_changed || stock_changed => Imported::Updated,
+        Some(_) => Imported::Unchanged,
+    })
+}
