@@ -87,7 +87,7 @@ async fn load_demo_once(engine: &Arc<Engine>, marker: &Path) -> Result<()> {
         return Ok(());
     }
     // The same numbers of minor units, whatever the shop's currency is.
-    let mut sheet = sheet::read(include_bytes!("demo.csv"), &Currency::stored("USD"))?;
+    let mut sheet = sheet::read(include_bytes!("demo.csv"), &Currency::stored("USD"), &[])?;
     for (currency, _) in sheet.listings.iter_mut().flat_map(|(_, listing)| &mut listing.prices) {
         currency.clone_from(engine.currency());
     }

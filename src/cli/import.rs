@@ -10,7 +10,7 @@ use clap::Args;
 
 use super::settings::{Servers, Shop};
 use crate::engine::ImportReport;
-use crate::sheet;
+use crate::sheet::{self, ColumnChoice};
 
 /// As many changes as are worth reading in a terminal.
 const CHANGES_SHOWN: usize = 20;
@@ -18,13 +18,17 @@ const CHANGES_SHOWN: usize = 20;
 #[derive(Args)]
 #[command(after_help = "Examples:
   cartd import products_export.csv --dry-run
-  cartd import prices.csv --currency EUR")]
+  cartd import prices.csv --currency EUR
+  cartd import lista.csv --column \"Precio=price\" --column \"Stock Madrid=ignore\"")]
 pub struct Import {
-    /// A Shopify or WooCommerce export, or a sheet of sku, name, price and stock, as CSV
+    /// A Shopify, WooCommerce, Magento or BigCommerce export, or a plain sheet, as CSV
     file: PathBuf,
     /// Show what would change, and change nothing
     #[arg(long)]
     dry_run: bool,
+    /// Say what a column is (sku, name, price, stock, status and so on), or ignore it. Repeatable
+    #[arg(long = "column", value_name = "NAME=MEANING")]
+    columns: Vec<ColumnChoice>,
     #[command(flatten)]
     servers: Servers,
     #[command(flatten)]
@@ -39,7 +43,7 @@ impl Import {
             ensure!(file.metadata()?.len() <= limit, "it is over the limit of {limit} bytes");
             let mut bytes = Vec::new();
             file.take(limit + 1).read_to_end(&mut bytes)?;
-            Ok(sheet::read(&bytes, engine.currency())?)
+            Ok(sheet::read(&bytes, engine.currency(), &self.columns)?)
         };
         let sheet = read().with_context(|| format!("cannot import {}", self.file.display()))?;
         if !(self.dry_run && engine.has_schema().await) {
@@ -66,6 +70,11 @@ fn print(report: &ImportReport) {
             println!("and {} more", total - shown as u64);
         }
     };
+    for (label, names) in [("used", &report.columns.used), ("not used", &report.columns.unused)] {
+        let quoted: Vec<_> = names.iter().map(|name| format!("\"{name}\"")).collect();
+        let list = if names.is_empty() { "none".into() } else { quoted.join(", ") };
+        println!("columns {label}: {list}");
+    }
     if *dry_run {
         for change in changes.iter().take(CHANGES_SHOWN) {
             println!("row {}: {} would be {}", change.row, change.sku, change.change);

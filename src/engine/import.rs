@@ -7,7 +7,7 @@ use serde::Serialize;
 use utoipa::ToSchema;
 
 use super::{Engine, Error, Result};
-use crate::sheet::{Problem, Sheet};
+use crate::sheet::{ColumnUse, Problem, Sheet};
 use crate::shop::catalog::Catalog;
 use crate::shop::command::{Command, Idempotency, Outcome, Request};
 use crate::shop::ledger::{Ledger, Stop};
@@ -22,6 +22,7 @@ const MAX_LISTED: usize = 1000;
 #[derive(Debug, Default, Serialize, ToSchema)]
 pub struct ImportReport {
     pub dry_run: bool,
+    pub columns: ColumnUse,
     pub created: u64,
     pub updated: u64,
     pub unchanged: u64,
@@ -84,11 +85,11 @@ impl Engine {
         idempotency: Option<Idempotency>,
         mut progress: impl FnMut(usize),
     ) -> Result<ImportReport> {
-        let Sheet { listings, mut problems } = sheet;
+        let Sheet { listings, mut problems, columns } = sheet;
         let problem_count = problems.len() as u64;
         problems.truncate(MAX_LISTED);
         let mut report =
-            ImportReport { dry_run, problem_count, problems, ..ImportReport::default() };
+            ImportReport { dry_run, columns, problem_count, problems, ..ImportReport::default() };
         if let Some(whole) = idempotency.as_ref().filter(|_| !dry_run) {
             // Under the key itself, so that using it for another request is refused before any row.
             let command = Command::Refresh(Catalog::only_key());

@@ -4,7 +4,6 @@ use std::time::Duration;
 
 use axum::extract::{Request, State};
 use axum::http::StatusCode;
-use serde::Deserialize;
 use utoipa::IntoParams;
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
@@ -15,7 +14,7 @@ use super::params::Query;
 use super::problem::{Answer, Problem, Trouble};
 use super::{App, respond};
 use crate::engine::{Error, ImportReport};
-use crate::sheet;
+use crate::sheet::{self, ColumnChoice};
 use crate::shop::refusal::Refusal;
 use crate::shop::values::Currency;
 
@@ -25,15 +24,38 @@ pub fn routes() -> OpenApiRouter<App> {
     OpenApiRouter::new().routes(routes!(import_catalog))
 }
 
-#[derive(Deserialize, IntoParams)]
-#[serde(deny_unknown_fields)]
+#[derive(Default, IntoParams)]
 #[into_params(parameter_in = Query)]
 struct Options {
     /// Show what would change, and change nothing.
-    #[serde(default)]
+    #[param(required = false)]
     dry_run: bool,
     /// The currency of prices that name none. The shop's default if left out.
     currency: Option<Currency>,
+    /// What a column is, as `Precio=price`, or `Notes=ignore`. Repeat it for each such column.
+    #[param(value_type = Option<Vec<String>>)]
+    column: Vec<ColumnChoice>,
+}
+
+impl Options {
+    /// By hand, because the query extractor takes no repeated parameter.
+    fn parse(pairs: Vec<(String, String)>) -> Answer<Self> {
+        let mut options = Self::default();
+        for (name, value) in pairs {
+            let invalid = |reason: &str| Problem::invalid(format!("{name:.40}: {reason}"));
+            match name.as_str() {
+                "dry_run" => {
+                    options.dry_run = value.parse().map_err(|_| invalid("write true or false"))?
+                }
+                "currency" => options.currency = Some(Currency::parse(&value).map_err(invalid)?),
+                "column" => {
+                    options.column.push(value.parse().map_err(|reason: String| invalid(&reason))?)
+                }
+                _ => return Err(invalid("the parameters are dry_run, currency and column")),
+            }
+        }
+        Ok(options)
+    }
 }
 
 /// Import a catalog or stock file
@@ -47,29 +69,29 @@ struct Options {
 async fn import_catalog(
     State(app): State<App>,
     _: Admin,
-    Query(options): Query<Options>,
+    Query(pairs): Query<Vec<(String, String)>>,
     request: Request,
 ) -> Answer {
+    let Options { dry_run, currency, column } = Options::parse(pairs)?;
     let slot = app.import_slot.try_acquire().map_err(|_| Refusal::JobRunning)?;
     let (parts, body) = request.into_parts();
     let bytes = body::read(body, sheet::MAX_BYTES, UPLOAD_PATIENCE, drop).await?;
-    let currency = options.currency.unwrap_or_else(|| app.engine.currency().clone());
+    let currency = currency.unwrap_or_else(|| app.engine.currency().clone());
     let panicked = |error| Problem::because(Trouble::Internal, error);
 
     // In a task of its own, so that it runs to its end if the caller hangs up.
     let import = async move {
         let _slot = slot;
-        let read = move || (Ticket::new(&parts, || &bytes), sheet::read(&bytes, &currency));
+        let read =
+            move || (Ticket::new(&parts, || &bytes), sheet::read(&bytes, &currency, &column));
         let (ticket, sheet) = tokio::task::spawn_blocking(read).await.map_err(panicked)?;
         let sheet = sheet.map_err(|error| Trouble::UnreadableFile { reason: error.to_string() })?;
         let idempotency = ticket?.idempotency(&Caller::Admin);
-        match app.engine.import(sheet, options.dry_run, idempotency, drop).await {
+        match app.engine.import(sheet, dry_run, idempotency, drop).await {
             Ok(report) => {
                 Ok(respond::mark_replay(respond::json(StatusCode::OK, &report), report.replayed))
             }
-            Err(error) if options.dry_run || matches!(error, Error::Refused(_)) => {
-                Err(error.into())
-            }
+            Err(error) if dry_run || matches!(error, Error::Refused(_)) => Err(error.into()),
             Err(error) => Err(Problem::because(Trouble::OutcomeUnknown, error)),
         }
     };

@@ -9,7 +9,7 @@ use unicode_normalization::UnicodeNormalization;
 use super::Reading;
 use super::number::{Mark, Number, currency_marked, split_price};
 use super::table::Table;
-use crate::shop::values::{Amount, Currency, Name, Sku, Units};
+use crate::shop::values::{Amount, Currency, Limit, Name, Sku, Units};
 
 // Spreadsheets translate TRUE and FALSE when they save a file.
 const YES: &str = "1|true|yes|y|wahr|vrai|verdadero|vero|waar|verdadeiro|sant|prawda";
@@ -29,7 +29,7 @@ impl<'a> Cell<'a> {
     }
 
     pub fn refuse(self, reason: impl Display) -> String {
-        format!("column \"{}\": \"{}\" {reason}", self.column, shorten(self.text))
+        format!("column \"{}\": \"{}\" {reason}", shorten(self.column), shorten(self.text))
     }
 
     /// Without the `'007` or `="007"` by which exports keep a spreadsheet's hands off a value.
@@ -43,14 +43,24 @@ impl<'a> Cell<'a> {
         let text = self.unescaped();
         let text = text.strip_suffix(".0").or(text.strip_suffix(",0")).unwrap_or(text);
         let text = CompactString::from(text).to_lowercase();
+        let text = if text.is_ascii() { text } else { text.replace('\u{a0}', " ").into() };
         words.split('|').any(|word| word == text)
+    }
+
+    pub fn is_no(self) -> bool {
+        self.is(NO)
+    }
+
+    pub fn is_zero(self) -> bool {
+        let number = Number::parse(split_price(self.unescaped()).0);
+        matches!(number, Some(Number::Certain(value, _)) if value.is_zero())
     }
 
     /// Yes or no, in the usual words or in those that are particular to the column.
     pub fn flag(self, yes: &str, no: &str) -> Reading<bool> {
         if self.is(yes) || self.is(YES) {
             Ok(true)
-        } else if self.is(no) || self.is(NO) {
+        } else if self.is(no) || self.is_no() {
             Ok(false)
         } else {
             let words = format!("yes|no|{yes}|{no}").replace('|', ", ");
@@ -59,16 +69,40 @@ impl<'a> Cell<'a> {
     }
 
     pub fn on_sale(self) -> Reading<bool> {
-        self.flag("active|unlisted|published", "draft|archived|inactive|discontinued|private")
+        self.flag(
+            "active|unlisted|published|publish|enabled",
+            "draft|archived|inactive|discontinued|private|disabled",
+        )
     }
 
-    /// WooCommerce also has numbers for a product that is not public.
+    /// WooCommerce and Magento also have numbers for a product that is not public.
     pub fn published(self) -> Reading<bool> {
         if self.is("-1|2") { Ok(false) } else { self.on_sale() }
     }
 
+    /// Magento's 2 also tells the shopper.
     pub fn backorder(self) -> Reading<bool> {
-        self.flag("continue|notify", "deny")
+        self.flag("continue|notify|2", "deny")
+    }
+
+    pub fn in_stock(self) -> Reading<bool> {
+        self.flag(
+            "in stock|instock|in_stock|backorder|onbackorder|on backorder",
+            "out of stock|outofstock|out_of_stock|sold out",
+        )
+    }
+
+    pub fn tracked(self) -> Reading<bool> {
+        self.flag("product|by product|variant|by option", "none")
+    }
+
+    /// `None` is no limit.
+    pub fn limit(self) -> Reading<Option<Limit>> {
+        if self.is("none|unlimited") || self.is_no() || self.is_zero() {
+            return Ok(None);
+        }
+        let limit = Limit::new(self.units()?.get());
+        limit.map(Some).map_err(|rule| self.refuse(format_args!("is out of range: {rule}")))
     }
 
     /// Refuses text that was lost before the file got here.

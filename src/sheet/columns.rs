@@ -1,126 +1,71 @@
-//! What each column of a header means.
+//! Which column of a header holds each field.
 
-use super::Unreadable;
-use super::cell::shorten;
-use super::number::currency_marked;
-use super::records::Record;
+use super::heading::Heading;
+use super::names::{Field, Format};
 use crate::shop::values::Currency;
 
-#[derive(Clone, Copy, PartialEq)]
-pub enum Field {
-    Sku,
-    Name,
-    Title,
-    Price,
-    SalePrice,
-    SaleStart,
-    SaleEnd,
-    Currency,
-    Stock,
-    NewStock,
-    InStock,
-    Tracker,
-    Backorder,
-    Location,
-    Status,
-    Published,
-    Handle,
-    Option1,
-    Option2,
-    Option3,
-    Id,
-    Type,
-    Parent,
-}
-
-const PRICES: [Field; 2] = [Field::Price, Field::SalePrice];
-
-/// The names of each field, as `key` leaves them. Where a file has several, the earliest wins.
-const NAMES: [(Field, &str); 23] = [
-    (
-        Field::Sku,
-        "sku variantsku productsku itemsku skucode skuid productcode itemcode itemnumber \
-         articlenumber partnumber",
-    ),
-    (Field::Name, "name productname itemname"),
-    (Field::Title, "title producttitle product item"),
-    (Field::Price, "price variantprice regularprice sellingprice retailprice unitprice"),
-    (Field::SalePrice, "saleprice"),
-    (Field::SaleStart, "datesalepricestarts"),
-    (Field::SaleEnd, "datesalepriceends"),
-    (Field::Currency, "currency currencycode"),
-    (
-        Field::Stock,
-        "stock onhandcurrent onhand variantinventoryqty inventoryquantity inventoryqty \
-         stockquantity stockqty stocklevel stockonhand quantityonhand qtyonhand quantityinstock \
-         qtyinstock unitsinstock quantity qty inventory availablenoteditable available instock",
-    ),
-    (Field::NewStock, "onhandnew"),
-    (Field::InStock, "instock?"),
-    (Field::Tracker, "variantinventorytracker inventorytracker"),
-    (
-        Field::Backorder,
-        "backorder backorders backordersallowed? backordersallowed variantinventorypolicy \
-         inventorypolicy continuesellingwhenoutofstock",
-    ),
-    (Field::Location, "location locationname warehouse"),
-    (Field::Status, "status"),
-    (Field::Published, "published publishedononlinestore active"),
-    (Field::Handle, "handle urlhandle"),
-    (Field::Option1, "option1value"),
-    (Field::Option2, "option2value"),
-    (Field::Option3, "option3value"),
-    (Field::Id, "id"),
-    (Field::Type, "type"),
-    (Field::Parent, "parent"),
-];
+/// More than a name has room for. It bounds the work for a row.
+const MAX_OPTIONS: usize = 64;
 
 pub struct Columns {
-    pub names: Vec<String>,
-    /// The columns that have a name, but not a known one.
-    pub unknown: Vec<usize>,
+    pub format: Format,
+    /// What each column is read as.
+    pub fields: Vec<Option<Field>>,
     /// The columns such as `Price (EUR)`.
     pub currency_prices: Vec<(usize, Currency)>,
     /// The currency of a column such as `Sale price (EUR)`.
     pub sale_currency: Option<Currency>,
-    indexes: [Option<usize>; NAMES.len()],
+    pub options: Vec<usize>,
+    pub location_stocks: Vec<usize>,
+    /// Two columns that have the same claim to one field.
+    pub clash: Option<(usize, usize)>,
+    indexes: [Option<usize>; Field::COUNT],
 }
 
 impl Columns {
-    /// `None` if `record` is not a header.
-    pub fn read(record: &Record, currency: &Currency) -> Option<Result<Self, Unreadable>> {
-        let names: Vec<String> = record.cells().map(shorten).collect();
-        let (mut unknown, mut currency_prices, mut known) = (Vec::new(), Vec::new(), Vec::new());
-        let mut sale_currency = None;
-        for (index, name) in record.cells().enumerate().filter(|(_, name)| !name.is_empty()) {
-            match (marked_with_currency(name, currency), meaning(name)) {
-                (Some((Field::Price, currency)), _) => currency_prices.push((index, currency)),
-                (Some((field, currency)), _) => {
-                    known.push((field as usize, 0, index));
-                    sale_currency = Some(currency);
+    pub fn new(header: &[Heading], format: Format) -> Self {
+        let mut claims = Vec::new();
+        for (index, heading) in header.iter().enumerate() {
+            claims.extend(heading.fields(format).map(|(place, field)| (place, index, field)));
+        }
+        claims.sort_unstable_by_key(|&(place, index, _)| (place, index));
+        let mut columns = Self {
+            format,
+            fields: vec![None; header.len()],
+            currency_prices: Vec::new(),
+            sale_currency: None,
+            options: Vec::new(),
+            location_stocks: Vec::new(),
+            clash: None,
+            indexes: [None; Field::COUNT],
+        };
+        let mut winners = [None; Field::COUNT];
+        for (place, index, field) in claims {
+            match (field, &header[index].currency, winners[field as usize]) {
+                _ if columns.fields[index].is_some() => continue,
+                (Field::Price, Some(code), _) => {
+                    columns.currency_prices.push((index, code.clone()))
                 }
-                (None, Some((field, rank))) => known.push((field as usize, rank, index)),
-                (None, None) => unknown.push(index),
+                (Field::OptionValue, ..) if columns.options.len() == MAX_OPTIONS => continue,
+                (Field::OptionValue, ..) => columns.options.push(index),
+                (Field::LocationStock, ..) => columns.location_stocks.push(index),
+                (.., Some((taken_as, taken_by))) => {
+                    columns.clash =
+                        columns.clash.or((taken_as == place).then_some((taken_by, index)));
+                    continue;
+                }
+                (.., None) => {
+                    winners[field as usize] = Some((place, index));
+                    columns.indexes[field as usize] = Some(index);
+                }
             }
+            columns.fields[index] = Some(field);
         }
-        known.sort_unstable();
-        let mut indexes = [None; NAMES.len()];
-        for &(field, _, index) in &known {
-            indexes[field].get_or_insert(index);
-        }
-        let columns = Self { names, unknown, currency_prices, sale_currency, indexes };
-        let names_products = columns.has(Field::Sku) || columns.has(Field::Handle);
-        if !names_products || known.len() + columns.currency_prices.len() < 2 {
-            return None;
-        }
-        let repeat = known.windows(2).find(|pair| (pair[0].0, pair[0].1) == (pair[1].0, pair[1].1));
-        Some(match repeat {
-            Some(pair) => Err(Unreadable(format!(
-                "two columns are named \"{}\": remove or rename one",
-                columns.names[pair[0].2]
-            ))),
-            None => Ok(columns),
-        })
+        columns.sale_currency =
+            columns.index(Field::SalePrice).and_then(|index| header[index].currency.clone());
+        columns.options.sort_by_key(|index| header[*index].number());
+        columns.currency_prices.sort_unstable();
+        columns
     }
 
     pub fn index(&self, field: Field) -> Option<usize> {
@@ -135,47 +80,28 @@ impl Columns {
         self.has(Field::Price) || self.has(Field::SalePrice) || !self.currency_prices.is_empty()
     }
 
+    pub fn has_quantity(&self) -> bool {
+        QUANTITIES.iter().any(|field| self.has(*field)) || !self.location_stocks.is_empty()
+    }
+
+    pub fn names_products(&self) -> bool {
+        self.has(Field::Sku) || self.has(Field::Handle)
+    }
+
     /// The columns of prices and of stock.
     pub fn figures(&self) -> impl Iterator<Item = usize> {
-        let fields = PRICES.into_iter().chain([Field::Stock, Field::NewStock]);
         let named = self.currency_prices.iter().map(|(index, _)| *index);
-        fields.filter_map(|field| self.index(field)).chain(named)
+        let fields = PRICES.into_iter().chain(QUANTITIES).filter_map(|field| self.index(field));
+        fields.chain(named).chain(self.location_stocks.iter().copied())
     }
 
-    /// Whether the name of a column has one of `words`, which are separated by spaces.
-    pub fn mentions(&self, index: usize, words: &str) -> bool {
-        self.names[index]
-            .split(|c: char| !c.is_alphabetic())
-            .any(|found| words.split(' ').any(|word| found.eq_ignore_ascii_case(word)))
+    /// Stops reading the column of `field`.
+    pub fn leave_unread(&mut self, field: Field) {
+        if let Some(index) = self.indexes[field as usize].take() {
+            self.fields[index] = None;
+        }
     }
 }
 
-/// Drops letter case, spaces and punctuation. A question mark stays: `In stock?` is no quantity.
-fn key(name: &str) -> String {
-    name.to_lowercase().replace(|c: char| !c.is_alphanumeric() && c != '?', "")
-}
-
-/// Outside UTF-8, a sign is read as the replacement character.
-fn may_be_currency_sign(letter: char) -> bool {
-    matches!(letter, '$' | '¢'..='¥' | '֏' | '৳' | '฿' | '៛' | '₠'..='\u{20cf}' | '￠'..='￦' | '\u{fffd}')
-}
-
-fn meaning(name: &str) -> Option<(Field, usize)> {
-    let key = key(name);
-    let found = NAMES.iter().find_map(|(field, names)| {
-        names.split(' ').position(|known| known == key).map(|rank| (*field, rank))
-    });
-    // A sign that `marked_with_currency` did not accept may well mean another currency.
-    found.filter(|(field, _)| !(PRICES.contains(field) && name.contains(may_be_currency_sign)))
-}
-
-/// Reads a name such as `Price (€)`.
-fn marked_with_currency(name: &str, default: &Currency) -> Option<(Field, Currency)> {
-    let name = name.trim_matches(|c| "()[] ".contains(c));
-    let is_gap = |c: char| c.is_whitespace() || "_-/:.([])".contains(c);
-    let mark_first = name.split_once(is_gap).map(|(mark, rest)| (rest, mark));
-    [name.rsplit_once(is_gap), mark_first].into_iter().flatten().find_map(|(rest, mark)| {
-        let (field, _) = meaning(rest.strip_suffix(" in").unwrap_or(rest))?;
-        Some(field).filter(|field| PRICES.contains(field)).zip(currency_marked(mark, default))
-    })
-}
+pub const PRICES: [Field; 3] = [Field::Price, Field::RegularPrice, Field::SalePrice];
+pub const QUANTITIES: [Field; 3] = [Field::Stock, Field::NewStock, Field::Available];

@@ -1,13 +1,22 @@
 //! Reads a catalog or stock file, as shops export it and as people save it. It does no I/O.
 
+mod bigcommerce;
 mod cell;
 mod columns;
+mod heading;
+mod listing;
+mod magento;
+mod names;
 mod number;
 mod plain;
+mod price;
 mod records;
 mod shopify;
+mod stock;
 mod table;
 mod tally;
+mod unread;
+mod variant;
 mod woocommerce;
 
 #[cfg(test)]
@@ -16,7 +25,10 @@ mod tests;
 use serde::Serialize;
 use utoipa::ToSchema;
 
+pub use self::heading::ColumnChoice;
+use self::names::Format;
 use self::table::Table;
+pub use self::unread::ColumnUse;
 use crate::shop::listing::Listing;
 use crate::shop::values::Currency;
 
@@ -44,6 +56,7 @@ pub struct Sheet {
     pub listings: Vec<(u64, Listing)>,
     /// In the order of their rows.
     pub problems: Vec<Problem>,
+    pub columns: ColumnUse,
 }
 
 /// Why no row of the file can be used.
@@ -52,20 +65,52 @@ pub struct Sheet {
 pub struct Unreadable(String);
 
 /// Prices that name no currency are in `currency`.
-pub fn read(bytes: &[u8], currency: &Currency) -> Result<Sheet, Unreadable> {
+pub fn read(
+    bytes: &[u8],
+    currency: &Currency,
+    choices: &[ColumnChoice],
+) -> Result<Sheet, Unreadable> {
     if bytes.len() > MAX_BYTES {
         return Err(Unreadable(format!("the file is over {} GiB: split it", MAX_BYTES >> 30)));
     }
     let (text, ..) = encoding_rs::UTF_8.decode(bytes);
-    let table = Table::find(&text, currency)?;
+    let mut table = Table::find(&text, currency, choices)?;
     if table.has_more_rows_than(MAX_ROWS) {
         return Err(Unreadable(format!("the file has over {MAX_ROWS} rows: split it")));
     }
-    if shopify::wrote(&table) {
-        shopify::read(&table)
-    } else if woocommerce::wrote(&table) {
-        Ok(woocommerce::read(&table))
-    } else {
-        plain::read(&table)
+    if table.columns.format == Format::Plain {
+        recognize(&mut table)?;
     }
+    if let Some((first, second)) = table.columns.clash {
+        let [first, second] = [first, second].map(|index| &table.header[index].name);
+        return Err(Unreadable(format!(
+            "two columns, \"{first}\" and \"{second}\", mean the same: remove or rename one"
+        )));
+    }
+    let columns = unread::account(&table)?;
+    let sheet = match table.columns.format {
+        Format::Plain | Format::MagentoStock => plain::read(&table),
+        Format::Shopify => shopify::read(&table),
+        Format::WooCommerce => woocommerce::read(&table),
+        Format::Magento => magento::read(&table),
+        Format::BigCommerce => bigcommerce::read(&table),
+    };
+    Ok(Sheet { columns, ..sheet })
+}
+
+/// Tells the exports that have no column of their own from a plain sheet.
+fn recognize(table: &mut Table) -> Result<(), Unreadable> {
+    table.read_as(Format::Shopify);
+    if shopify::wrote(table) {
+        return shopify::settle_columns(table);
+    }
+    table.read_as(Format::WooCommerce);
+    if woocommerce::wrote(table) {
+        return Ok(());
+    }
+    table.read_as(Format::BigCommerce);
+    if !bigcommerce::wrote(table) {
+        table.read_as(Format::Plain);
+    }
+    Ok(())
 }

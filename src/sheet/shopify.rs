@@ -4,16 +4,12 @@ use compact_str::CompactString;
 use foldhash::HashMap;
 
 use super::cell::Cell;
-use super::columns::Field;
+use super::names::{Field, Format, Meaning};
 use super::table::{Row, Table};
-use super::{Reading, Sheet, Unreadable, plain, tally};
-use crate::shop::listing::{ListedStock, Listing};
-use crate::shop::values::{Name, Sku, Units, digest};
+use super::{Reading, Sheet, Unreadable, listing, tally, variant};
+use crate::shop::listing::Listing;
+use crate::shop::values::{Name, Sku, digest};
 
-const OPTIONS: [Field; 3] = [Field::Option1, Field::Option2, Field::Option3];
-/// How the columns of an inventory export start that are not named after a location.
-const NOT_LOCATIONS: &str = "option1|option2|option3|option|variant|hs|coo|image|barcode|bin|cost|\
-                             weight|total|incoming|unavailable|committed";
 /// Leaves room for a digest within the 255 bytes of a SKU.
 const MAX_READABLE_SKU_BYTES: usize = 230;
 
@@ -26,15 +22,55 @@ struct Product {
 
 pub fn wrote(table: &Table) -> bool {
     let has = |field| table.columns.has(field);
-    has(Field::Handle) && (has(Field::Option1) || !has(Field::Name) || !has(Field::Sku))
+    let has_options = !table.columns.options.is_empty();
+    has(Field::Handle) && (has_options || !has(Field::Name) || !has(Field::Sku))
 }
 
-pub fn read(table: &Table) -> Result<Sheet, Unreadable> {
+fn is_inventory(table: &Table) -> bool {
     let product_fields = [Field::Tracker, Field::Status, Field::Published, Field::Backorder];
-    if table.columns.has_price() || product_fields.iter().any(|field| table.columns.has(*field)) {
-        Ok(read_products(table))
+    !table.columns.has_price() && !product_fields.iter().any(|field| table.columns.has(*field))
+}
+
+/// An inventory export sets no names, and may have a column for each location.
+pub fn settle_columns(table: &mut Table) -> Result<(), Unreadable> {
+    if !is_inventory(table) {
+        return Ok(());
+    }
+    table.columns.leave_unread(Field::Title);
+    table.columns.leave_unread(Field::Name);
+    let columns = &table.columns;
+    if columns.has_quantity() && columns.location_stocks.is_empty() {
+        return Ok(());
+    }
+    // A location may well be called Warehouse.
+    table.columns.leave_unread(Field::Location);
+    let may_be_location = |index: usize| {
+        let heading = &table.header[index];
+        let verdict = heading.verdict(Format::Shopify);
+        table.columns.fields[index].is_none()
+            && heading.fields(Format::Shopify).all(|(_, field)| field == Field::Location)
+            && matches!(verdict, None | Some(Meaning::Suspect(Field::Stock)))
+    };
+    let quantities = table.first_cells(may_be_location, |_, cell| cell.is_quantity());
+    let columns = &mut table.columns;
+    for index in (0..quantities.len()).filter(|index| quantities[*index].is_some()) {
+        columns.fields[index] = Some(Field::LocationStock);
+        columns.location_stocks.push(index);
+    }
+    columns.location_stocks.sort_unstable();
+    if !columns.has_quantity() {
+        let reason = "the file has Shopify's Handle column but no prices or quantities: export it \
+                      again with all its columns, or say what one is, as in --column \"Precio=price\"";
+        return Err(Unreadable(reason.into()));
+    }
+    Ok(())
+}
+
+pub fn read(table: &Table) -> Sheet {
+    if is_inventory(table) {
+        tally::collect(table.rows(), sku, listing::read)
     } else {
-        read_inventory(table)
+        read_products(table)
     }
 }
 
@@ -53,19 +89,38 @@ fn read_products(table: &Table) -> Sheet {
         }
     }
     let is_variant = |row: &Row| {
-        let fields = [Field::Sku, Field::Price, Field::Stock, Field::Option1];
+        let fields = [Field::Sku, Field::Price, Field::Stock];
         fields.iter().any(|field| row.filled(*field).is_some())
+            || variant::option_cells(row).next().is_some()
             || products.get(&handle(row)).is_some_and(|first| first.row == row.record.number)
             || row.check_shape().is_err()
     };
-    tally::collect(table.rows().filter(is_variant), sku, |row, sku| {
-        let own = describe(row);
-        let first = products.get(&handle(row)).unwrap_or(&own);
-        let title = own.title.clone()?.or(first.title.clone()?);
+    let variants = || table.rows().filter(is_variant);
+    let status = |row: &Row| match (on_sale(row)?, products.get(&handle(row))) {
+        (None, Some(first)) => first.on_sale.clone(),
+        (own, _) => Ok(own),
+    };
+    // A copy of a product starts as a draft with the same SKUs, and says nothing about the original.
+    let mut live_handles = HashMap::default();
+    if products.values().any(|product| product.on_sale == Ok(Some(false))) {
+        let live = variants().filter(|row| status(row) == Ok(Some(true)));
+        live_handles.extend(live.filter_map(|row| Some((sku(&row).ok()?, handle(&row)))));
+    }
+    let is_copy = |row: &Row| {
+        status(row) == Ok(Some(false))
+            && sku(row)
+                .is_ok_and(|sku| live_handles.get(&sku).is_some_and(|live| *live != handle(row)))
+    };
+    tally::collect(variants().filter(|row| !is_copy(row)), sku, |row, sku| {
+        let title = match (row.title(), products.get(&handle(row))) {
+            (None, Some(first)) => first.title.clone()?,
+            (own, _) => own.map(Cell::name).transpose()?,
+        };
+        let name = title.map(|title| variant::name(title, &variant::options(row)?, " / "));
         Ok(Listing {
-            name: title.map(|title| variant_name(row, title)).transpose()?,
-            on_sale: own.on_sale.clone()?.or(first.on_sale.clone()?),
-            ..plain::listing(row, sku)?
+            name: name.transpose()?,
+            on_sale: status(row)?,
+            ..listing::without_name(row, sku)?
         })
     })
 }
@@ -76,70 +131,13 @@ fn on_sale(row: &Row) -> Reading<Option<bool>> {
     cell.map(Cell::on_sale).transpose()
 }
 
-fn read_inventory(table: &Table) -> Result<Sheet, Unreadable> {
-    let has = |field| table.columns.has(field);
-    if has(Field::Stock) || has(Field::NewStock) {
-        return Ok(tally::collect(table.rows(), sku, plain::listing));
-    }
-    let locations = location_columns(table);
-    if locations.is_empty() {
-        let reason = "the file has Shopify's Handle column but no prices or quantities: export \
-                      it again with all its columns";
-        return Err(Unreadable(reason.into()));
-    }
-    Ok(tally::collect(table.rows(), sku, |row, sku| {
-        let mut stock = None;
-        for cell in locations.iter().filter_map(|at| row.at(*at)).filter(Cell::is_filled) {
-            stock = Some(Units::new(stock.map_or(0, Units::get) + cell.units()?.get())?);
-        }
-        let stock = stock.map_or(ListedStock::NotStated, ListedStock::OnHand);
-        Ok(Listing { stock, ..plain::listing(row, sku)? })
-    }))
-}
-
-/// The columns with a name of the shop's own and a quantity somewhere below it.
-fn location_columns(table: &Table) -> Vec<usize> {
-    let columns = &table.columns;
-    // A location may well be called Warehouse.
-    let mut candidates: Vec<_> =
-        columns.unknown.iter().copied().chain(columns.index(Field::Location)).collect();
-    candidates.retain(|index| {
-        let first_word = columns.names[*index].split([' ', '_']).next().unwrap_or("");
-        !NOT_LOCATIONS.split('|').any(|word| first_word.eq_ignore_ascii_case(word))
-    });
-    let mut locations = Vec::new();
-    for row in table.rows() {
-        let has_quantity = |index: &mut usize| row.at(*index).is_some_and(Cell::is_quantity);
-        locations.extend(candidates.extract_if(.., has_quantity));
-        if candidates.is_empty() {
-            break;
-        }
-    }
-    locations
-}
-
-fn options(row: &Row) -> Reading<Vec<String>> {
-    let cells = OPTIONS.iter().filter_map(|field| row.filled(*field));
-    let bare = cells.map(|cell| Cell { text: cell.unescaped(), ..cell });
-    bare.filter(|cell| !cell.is("default title")).map(Cell::words).collect()
-}
-
-fn variant_name(row: &Row, title: Name) -> Reading<Name> {
-    let options = options(row)?;
-    if options.is_empty() {
-        return Ok(title);
-    }
-    Name::parse(&format!("{title} - {}", options.join(" / ")))
-        .map_err(|rule| format!("the title and options do not make a name: {rule}"))
-}
-
 /// A made-up SKU depends only on what both exports have, so that they meet in one product.
 fn sku(row: &Row) -> Reading<Sku> {
     if let Some(sku) = row.read(Field::Sku, Cell::sku)? {
         return Ok(sku);
     }
     let handle = row.read(Field::Handle, Cell::words)?;
-    let mut parts = options(row)?;
+    let mut parts = variant::options(row)?;
     parts.insert(0, handle.ok_or("the row has no SKU and no handle: give it one of them")?);
     // Handles have hyphens but no colons, so `tee` in red stays apart from `tee-red`.
     let mut sku = parts.join(":").to_lowercase().replace(' ', "-");

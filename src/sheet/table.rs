@@ -2,8 +2,10 @@
 
 use std::cell::OnceCell;
 
-use super::cell::Cell;
-use super::columns::{Columns, Field};
+use super::cell::{Cell, shorten};
+use super::columns::{Columns, PRICES, QUANTITIES};
+use super::heading::{ColumnChoice, Heading};
+use super::names::{Field, Format};
 use super::number::{Mark, Number, split_price};
 use super::records::{Position, Record, Records, Shape};
 use super::{Reading, Unreadable};
@@ -14,6 +16,7 @@ const HEADER_WITHIN_ROWS: usize = 100;
 const HEADER_WITHIN_BYTES: usize = 1 << 18;
 
 pub struct Table<'a> {
+    pub header: Vec<Heading>,
     pub columns: Columns,
     pub currency: &'a Currency,
     pub separator: char,
@@ -23,24 +26,75 @@ pub struct Table<'a> {
 
 impl<'a> Table<'a> {
     /// The separator is the one under which a row reads as a header.
-    pub fn find(text: &'a str, currency: &'a Currency) -> Result<Self, Unreadable> {
+    pub fn find(
+        text: &'a str,
+        currency: &'a Currency,
+        choices: &[ColumnChoice],
+    ) -> Result<Self, Unreadable> {
         let head = &text[..text.floor_char_boundary(HEADER_WITHIN_BYTES)];
-        let headers = SEPARATORS.into_iter().filter_map(|separator| {
+        let find_under = |separator, known_columns| {
             let mut records =
                 Records::new(Position { rest: head, rows_before: 0 }, separator, None);
-            let mut candidates = records.by_ref().take(HEADER_WITHIN_ROWS);
-            let columns = candidates.find_map(|record| Columns::read(&record, currency))?;
+            let (header, columns) =
+                records.by_ref().take(HEADER_WITHIN_ROWS).find_map(|record| {
+                    let header: Vec<_> =
+                        record.cells().map(|name| Heading::new(name, choices, currency)).collect();
+                    let columns = Columns::new(&header, signed_format(&header));
+                    let known = columns.fields.iter().flatten().count();
+                    (columns.names_products() && known >= known_columns)
+                        .then_some((header, columns))
+                })?;
             let rest = &text[head.len() - records.position.rest.len()..];
-            Some((Position { rest, ..records.position }, separator, columns))
+            let body = Position { rest, ..records.position };
+            Some(Self { header, columns, currency, separator, body, decimal_mark: OnceCell::new() })
+        };
+        // A row that names only the SKU may be a title, so it is the last resort.
+        let table = [2, 1].into_iter().find_map(|known_columns| {
+            let tables =
+                SEPARATORS.into_iter().filter_map(|under| find_under(under, known_columns));
+            tables.min_by_key(|table| table.body.rows_before)
         });
-        let (body, separator, columns) =
-            headers.min_by_key(|(body, ..)| body.rows_before).ok_or_else(|| no_header(head))?;
-        Ok(Self { columns: columns?, currency, separator, body, decimal_mark: OnceCell::new() })
+        let table = table.ok_or_else(|| no_header(head))?;
+        let is_missing = |choice: &&ColumnChoice| {
+            choice.read_as.is_some()
+                && !table.header.iter().any(|heading| choice.is_for(&heading.name))
+        };
+        match choices.iter().find(is_missing) {
+            Some(choice) => Err(Unreadable(format!(
+                "the file has no column \"{}\": name it as the header does",
+                shorten(&choice.column)
+            ))),
+            None => Ok(table),
+        }
+    }
+
+    /// Reads the header as `format` names its columns.
+    pub fn read_as(&mut self, format: Format) {
+        self.columns = Columns::new(&self.header, format);
+        self.decimal_mark.take();
+    }
+
+    /// For each column that `is_watched`, the row and the text of the first cell that `fits`.
+    pub fn first_cells(
+        &self,
+        is_watched: impl Fn(usize) -> bool,
+        fits: impl Fn(usize, Cell) -> bool,
+    ) -> Vec<Option<(u64, String)>> {
+        let mut found = vec![None; self.header.len()];
+        let watched: Vec<_> = (0..found.len()).filter(|index| is_watched(*index)).collect();
+        let rows = self.rows().take_while(|_| !watched.is_empty());
+        for row in rows.filter(|row| row.check_shape().is_ok()) {
+            for (index, cell) in watched.iter().map_while(|at| Some(*at).zip(row.at(*at))) {
+                if found[index].is_none() && fits(index, cell) {
+                    found[index] = Some((row.record.number, cell.text.to_owned()));
+                }
+            }
+        }
+        found
     }
 
     pub fn rows(&self) -> impl Iterator<Item = Row<'_>> {
-        let shape =
-            Shape { width: self.columns.names.len(), figure: self.columns.figures().next() };
+        let shape = Shape { width: self.header.len(), figure: self.columns.figures().next() };
         Records::new(self.body, self.separator, Some(shape))
             .map(|record| Row { table: self, record })
             .filter(|row| !row.repeats_header())
@@ -62,6 +116,13 @@ impl<'a> Table<'a> {
     }
 }
 
+/// The format that has a column of its own in the header.
+fn signed_format(header: &[Heading]) -> Format {
+    let is_signed = |format: &Format| header.iter().any(|name| name.is_signature_of(*format));
+    let formats = [Format::Magento, Format::MagentoStock, Format::BigCommerce];
+    formats.into_iter().find(is_signed).unwrap_or(Format::Plain)
+}
+
 fn no_header(head: &str) -> Unreadable {
     let reason = if head.contains('\0') || head.starts_with("%PDF") {
         "this is a workbook, an archive or another binary file: save the sheet as CSV UTF-8"
@@ -69,7 +130,8 @@ fn no_header(head: &str) -> Unreadable {
         "the file is empty"
     } else {
         "no row names the columns: the file must be CSV with a header that has sku (or Shopify's \
-         Handle) and at least one of name, price and stock"
+         Handle) and at least one of name, price and stock. If the SKU has another name, say so \
+         as in --column \"Code=sku\" (column= on the endpoint)"
     };
     Unreadable(reason.into())
 }
@@ -83,7 +145,7 @@ impl Row<'_> {
     /// `None` if the row ends before this column.
     pub fn at(&self, index: usize) -> Option<Cell<'_>> {
         let text = self.record.get(index)?;
-        Some(Cell { table: self.table, column: &self.table.columns.names[index], text })
+        Some(Cell { table: self.table, column: &self.table.header[index].name, text })
     }
 
     /// The cell, even if it is blank.
@@ -97,6 +159,11 @@ impl Row<'_> {
 
     pub fn text(&self, field: Field) -> &str {
         self.cell(field).map_or("", |cell| cell.text)
+    }
+
+    /// Whether the cell is one of `words`, as `Cell::is` takes them.
+    pub fn is(&self, field: Field, words: &str) -> bool {
+        self.cell(field).is_some_and(|cell| cell.is(words))
     }
 
     pub fn title(&self) -> Option<Cell<'_>> {
@@ -114,7 +181,7 @@ impl Row<'_> {
 
     /// Refuses a row whose cells may not be under their own columns, or that is no product.
     pub fn check_shape(&self) -> Reading<()> {
-        let (width, expected) = (self.record.width(), self.table.columns.names.len());
+        let (width, expected) = (self.record.width(), self.table.header.len());
         if self.record.has_stray_quote {
             return Err("a quote (\") opens a cell and does not close it: remove it, or put the \
                         whole cell in quotes and double the quotes inside"
@@ -163,7 +230,7 @@ impl Row<'_> {
 
     /// As in exports that were joined end to end.
     fn repeats_header(&self) -> bool {
-        self.record.cells().eq(&self.table.columns.names)
+        self.record.cells().eq(self.table.header.iter().map(|heading| &heading.name))
             || [Field::Sku, Field::Price]
                 .iter()
                 .all(|field| self.cell(*field).is_some_and(|cell| cell.text == cell.column))
@@ -173,10 +240,12 @@ impl Row<'_> {
         let Table { columns, currency, .. } = self.table;
         let default = self.filled(Field::Currency).and_then(|cell| cell.currency().ok());
         let default = default.as_ref().unwrap_or(currency);
-        let prices =
-            [Field::Price, Field::SalePrice].map(|field| (self.cell(field), Some(default)));
-        let stock = [Field::Stock, Field::NewStock].map(|field| (self.cell(field), None));
-        let named = columns.currency_prices.iter().map(|(at, code)| (self.at(*at), Some(code)));
+        let prices = PRICES.map(|field| (self.cell(field), Some(default)));
+        let stock = QUANTITIES.map(|field| (self.cell(field), None));
+        let named = columns
+            .currency_prices
+            .iter()
+            .map_while(|(at, code)| Some((Some(self.at(*at)?), Some(code))));
         let proof = |(cell, currency): (Option<Cell>, Option<&Currency>)| {
             match Number::parse(split_price(cell?.unescaped()).0)? {
                 Number::Certain(_, mark) => mark,

@@ -6,7 +6,7 @@ use compact_str::CompactString;
 use foldhash::HashMap;
 
 use super::cell::shorten;
-use super::columns::Field;
+use super::names::Field;
 use super::table::Row;
 use super::{Problem, Reading, Sheet};
 use crate::shop::listing::{ListedStock, Listing};
@@ -81,7 +81,7 @@ impl Tally {
     }
 
     fn finish(self) -> Sheet {
-        let Sheet { mut listings, mut problems } = self.sheet;
+        let Sheet { mut listings, mut problems, columns } = self.sheet;
         let mut leave_out = |row: u64, sku: &Sku| {
             let bad_row = self.spoiled.get(sku)?;
             let sku = shorten(sku);
@@ -94,7 +94,7 @@ impl Tally {
         }
         listings.retain(|(row, listing)| leave_out(*row, &listing.sku).is_none());
         problems.sort_by_key(|problem| problem.row);
-        Sheet { listings, problems }
+        Sheet { listings, problems, columns }
     }
 }
 
@@ -108,10 +108,16 @@ fn join(listing: &mut Listing, other: Listing, adds_up: bool) -> Result<(), &'st
         }
     }
     agree(&mut listing.name, other.name, "name")?;
+    listing.name_if_new = listing.name_if_new.take().or(other.name_if_new);
+    agree(&mut listing.limit_per_customer, other.limit_per_customer, "limit")?;
     agree(&mut listing.on_sale, other.on_sale, "status")?;
     agree(&mut listing.backorder, other.backorder, "backorder setting")?;
     listing.stock = match (listing.stock, other.stock) {
         (stock, ListedStock::NotStated) | (ListedStock::NotStated, stock) => stock,
+        (stock, ListedStock::Blank) | (ListedStock::Blank, stock) => stock,
+        (stock, ListedStock::InStock) | (ListedStock::InStock, stock) if !is_sold_out(stock) => {
+            stock
+        }
         (counted @ ListedStock::OnHand(_), ListedStock::Tracked)
         | (ListedStock::Tracked, counted @ ListedStock::OnHand(_)) => counted,
         (ListedStock::OnHand(some), ListedStock::OnHand(more)) if adds_up => {
@@ -121,6 +127,10 @@ fn join(listing: &mut Listing, other: Listing, adds_up: bool) -> Result<(), &'st
         _ => return Err("stock"),
     };
     Ok(())
+}
+
+fn is_sold_out(stock: ListedStock) -> bool {
+    matches!(stock, ListedStock::OnHand(units) if units.get() <= 0)
 }
 
 fn agree<T: PartialEq>(

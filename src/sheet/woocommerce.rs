@@ -3,18 +3,19 @@
 use foldhash::HashMap;
 
 use super::cell::Cell;
-use super::columns::Field;
+use super::names::Field;
 use super::table::{Row, Table};
-use super::{Reading, Sheet, plain, tally};
+use super::{Reading, Sheet, listing, tally, variant};
 use crate::shop::listing::Listing;
-use crate::shop::values::Sku;
+use crate::shop::values::{Name, Sku};
 
 const SOLD: &[&str] = &["simple", "variation", "downloadable", "virtual"];
 const NOT_SOLD: &[&str] = &["variable", "grouped", "external"];
 
 /// What a variable product passes on to its variations.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Default)]
 struct Parent {
+    name: Option<Name>,
     is_draft: bool,
     holds_stock: bool,
 }
@@ -32,51 +33,57 @@ pub fn read(table: &Table) -> Sheet {
     let mut parents = HashMap::default();
     for row in table.rows().filter(|row| is(row, &["variable"])) {
         let parent = Parent {
-            is_draft: row.read(Field::Published, Cell::published) == Ok(Some(false)),
+            name: name(&row).unwrap_or(None),
+            is_draft: listing::on_sale(&row) == Ok(Some(false)),
             holds_stock: row.filled(Field::Stock).is_some(),
         };
-        let references = [sku(&row).ok(), id(&row).ok()].into_iter().flatten();
-        parents.extend(references.map(|reference| (reference, parent)));
+        let references =
+            [listing::sku_or_id(&row).ok(), listing::id(&row).ok()].into_iter().flatten();
+        parents.extend(references.map(|reference| (reference, parent.clone())));
     }
     let rows = table.rows().filter(|row| !is(row, NOT_SOLD) || row.check_shape().is_err());
-    tally::collect(rows, sku, |row, sku| {
+    tally::collect(rows, listing::sku_or_id, |row, sku| {
         let reference = row.filled(Field::Parent).and_then(|cell| cell.sku().ok());
-        let parent = reference.and_then(|reference| parents.get(&reference).copied());
-        listing(row, sku, parent.unwrap_or_default())
+        let parent = reference.and_then(|reference| parents.get(&reference));
+        product(row, sku, parent.unwrap_or(&Parent::default()))
     })
 }
 
-fn listing(row: &Row, sku: Sku, parent: Parent) -> Reading<Listing> {
-    if let Some(cell) = row.filled(Field::Type).filter(|_| !is(row, SOLD)) {
-        return Err(cell.refuse("is not a type that is sold here: make it simple, or remove it"));
-    }
+fn product(row: &Row, sku: Sku, parent: &Parent) -> Reading<Listing> {
+    listing::check_type(row, is(row, SOLD))?;
     // Giving each variation the whole of a shared stock would sell it several times over.
     let is_shared = |cell: &Cell| cell.is("parent") || parent.holds_stock && !cell.is_filled();
     if let Some(cell) = row.cell(Field::Stock).filter(is_shared) {
         return Err(cell.refuse("shares the parent's stock: give each variation its own quantity"));
     }
-    let name = row.read(Field::Name, |cell| {
-        // WordPress stores an ampersand in a title as HTML.
-        Cell { text: &cell.text.replace("&amp;", "&"), ..cell }.name()
-    })?;
-    let published = row.read(Field::Published, Cell::published)?;
-    let on_sale = if parent.is_draft { Some(false) } else { published };
-    Ok(Listing { name, on_sale, ..plain::listing(row, sku)? })
+    let name = match name(row)?.or(parent.name.clone()) {
+        // With three attributes or more, WooCommerce gives each variation just its parent's name.
+        Some(name)
+            if is(row, &["variation"])
+                && parent.name.as_ref().map_or(!name.contains(" - "), |shared| *shared == name) =>
+        {
+            let values = variant::options(row)?;
+            let values: Vec<_> =
+                values.iter().map(|value| unescape(value).replace("\\,", ",")).collect();
+            Some(variant::name(name, &values, ", ")?)
+        }
+        name => name,
+    };
+    let on_sale = if parent.is_draft { Some(false) } else { listing::on_sale(row)? };
+    Ok(Listing { name, on_sale, ..listing::without_name(row, sku)? })
+}
+
+fn name(row: &Row) -> Reading<Option<Name>> {
+    row.title().map(|cell| Cell { text: &unescape(cell.text), ..cell }.name()).transpose()
+}
+
+/// WordPress stores an ampersand as HTML.
+fn unescape(text: &str) -> String {
+    text.replace("&amp;", "&")
 }
 
 /// The Type cell is a list, such as `simple, virtual`, that starts with the type itself.
 fn is(row: &Row, types: &[&str]) -> bool {
     let first = row.text(Field::Type).split(',').next().unwrap_or("").trim();
     types.iter().any(|name| first.eq_ignore_ascii_case(name))
-}
-
-fn sku(row: &Row) -> Reading<Sku> {
-    row.read(Field::Sku, Cell::sku)?.map_or_else(|| id(row), Ok)
-}
-
-/// How WooCommerce itself refers to a product that has no SKU.
-fn id(row: &Row) -> Reading<Sku> {
-    let id =
-        row.read(Field::Id, Cell::units)?.ok_or("the row has no SKU and no ID: give it one")?;
-    Ok(Sku::parse(&format!("id:{}", id.get()))?)
 }

@@ -4,26 +4,35 @@ use super::catalog::{CatalogEntry, Product};
 use super::ledger::{Access, Ledger, Ruling};
 use super::refusal::Refusal;
 use super::stock::{self, Stock};
-use super::values::{Amount, Amounts, Currency, Name, Sku, Units};
+use super::values::{Amount, Amounts, Currency, Limit, Name, Sku, Units};
 
 /// What a catalog file says about one SKU. What it does not say stays as it is.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Listing {
     pub sku: Sku,
     pub name: Option<Name>,
+    /// A name that was taken from another row, and so renames nothing.
+    pub name_if_new: Option<Name>,
     /// At most one for each currency. Not a map, because a file may have millions of these.
     pub prices: Vec<(Currency, Amount)>,
     /// `Some(false)` for a draft or archived product.
     pub on_sale: Option<bool>,
     pub stock: ListedStock,
     pub backorder: Option<bool>,
+    /// `Some(None)` removes the limit.
+    pub limit_per_customer: Option<Option<Limit>>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum ListedStock {
+    /// The file says nothing at all about stock.
     NotStated,
+    /// The file is about stock, but gives none for this product.
+    Blank,
+    /// There is some, but the file does not say how much.
+    InStock,
     Untracked,
-    /// With the quantity left to another file.
+    /// With the quantity left to another file. Until then there is none.
     Tracked,
     OnHand(Units),
 }
@@ -40,7 +49,7 @@ pub enum Imported {
 pub fn import(ledger: &mut Ledger, listing: &Listing) -> Ruling<Imported> {
     let sku = &listing.sku;
     let stored = ledger.lock::<Product>(sku)?;
-    let mut product = match (&stored, &listing.name) {
+    let mut product = match (&stored, listing.name.as_ref().or(listing.name_if_new.as_ref())) {
         (Some(stored), _) => Product::clone(stored),
         (None, _) if listing.on_sale == Some(false) => return Ok(Imported::Skipped),
         (None, Some(name)) if !listing.prices.is_empty() => Product {
@@ -61,19 +70,29 @@ pub fn import(ledger: &mut Ledger, listing: &Listing) -> Ruling<Imported> {
     product.prices =
         product.prices.with(listing.prices.iter().map(|(currency, amount)| (currency, amount)));
     product.withdrawn = listing.on_sale.map_or(product.withdrawn, |on_sale| !on_sale);
+    if let Some(limit) = listing.limit_per_customer {
+        product.limit_per_customer = limit.map(Limit::get);
+    }
     let product_changed = product.save(ledger, sku)?;
 
     let stock_before = ledger.get::<Stock>(sku, Access::Fresh)?;
     let on_hand_before = stock_before.as_ref().map(|stock| stock.on_hand);
+    let backorder =
+        listing.backorder.or(stock_before.as_ref().map(|stock| stock.backorder)) == Some(true);
+    let is_sold_out = !backorder && on_hand_before.is_some_and(|on_hand| on_hand <= 0);
     let on_hand = match listing.stock {
-        // Only a stock record can keep the backorders, and with them it sells on as if untracked.
-        ListedStock::Tracked if listing.backorder == Some(true) => on_hand_before.or(Some(0)),
-        ListedStock::Tracked | ListedStock::NotStated => on_hand_before,
+        // A guess would either sell without limit or sell nothing.
+        ListedStock::Blank | ListedStock::InStock if stored.is_none() => {
+            return Err(no_quantity(sku, "is new").into());
+        }
+        ListedStock::InStock if is_sold_out => {
+            return Err(no_quantity(sku, "is back in stock").into());
+        }
+        ListedStock::NotStated | ListedStock::Blank | ListedStock::InStock => on_hand_before,
+        ListedStock::Tracked => on_hand_before.or(Some(0)),
         ListedStock::Untracked => None,
         ListedStock::OnHand(units) => Some(units.get()),
     };
-    let backorder =
-        listing.backorder.or(stock_before.as_ref().map(|stock| stock.backorder)) == Some(true);
     let level = |stock: &Stock| (stock.on_hand, stock.backorder);
     // Exports show oversold stock as negative, which without backorders means that there is none.
     let wanted =
@@ -89,4 +108,11 @@ pub fn import(ledger: &mut Ledger, listing: &Listing) -> Ruling<Imported> {
         Some(_) if product_changed || stock_changed => Imported::Updated,
         Some(_) => Imported::Unchanged,
     })
+}
+
+fn no_quantity(sku: &Sku, state: &str) -> Refusal {
+    Refusal::invalid(format!(
+        "\"{sku}\" {state} and has no quantity: give its stock as a number, or as untracked to \
+         sell it without limit"
+    ))
 }

@@ -14,7 +14,7 @@ fn counts(report: &Value) -> Value {
 async fn an_import_loads_what_makes_sense_and_twice_changes_nothing() {
     let (rig, [a, b]) = Rig::with_shop().await;
     b.add("c", "mug", 1).await.ok();
-    let file = "SKU;Name;Price;Stock\nmug;Mug;13,50;5\ncap;Cap;1.018,00;0\npdf;Guide;9;\nbad;Bad;cheap;1\ntee;TEE;24,00;\n";
+    let file = "SKU;Name;Price;Stock\nmug;Mug;13,50;5\ncap;Cap;1.018,00;0\npdf;Guide;9;untracked\nbad;Bad;cheap;1\ntee;TEE;24,00;\n";
 
     let rehearsal = import(&a, "?dry_run=true", file).await.ok();
     assert_eq!(counts(&rehearsal), json!([2, 1, 1, 1]));
@@ -73,17 +73,64 @@ async fn an_import_never_disturbs_reserved_stock() {
 }
 
 #[tokio::test]
-async fn shopifys_backorder_policy_lasts_until_the_inventory_export_comes() {
+async fn a_tracked_shopify_product_sells_only_backorders_until_the_inventory_export_comes() {
     let (_rig, [shop]) = Rig::with_shop().await;
     let products = "Handle,Title,Variant Inventory Tracker,Variant Inventory Policy,Variant Price\n\
                     pin,Pin,shopify,continue,2\ncap,Cap,shopify,deny,2\npdf,PDF,,continue,2\n";
     assert_eq!(counts(&import(&shop, "", products).await.ok()), json!([3, 0, 0, 0]));
-    shop.buy("cap", 1).await.is(201);
+    shop.buy("cap", 1).await.refused(409, "out_of_stock");
     import(&shop, "", "Handle,On hand\npin,-3\n").await.ok();
     assert_eq!(counts(&import(&shop, "", products).await.ok()), json!([0, 0, 3, 0]));
     shop.buy("pin", 1).await.is(201);
     assert_eq!(shop.stock("pin").await, (-3, 1));
     shop.get("/admin/stock/pdf").await.refused(404, "not_found");
+}
+
+#[tokio::test]
+async fn a_row_with_no_quantity_neither_lifts_a_limit_nor_makes_a_product() {
+    let (_rig, [shop]) = Rig::with_shop().await;
+    import(&shop, "", "sku,stock\nmug,5\ntee,0\n").await.ok();
+    let file = "sku,name,price,stock,stock status\nmug,,,,\ntee,,,,instock\na,A,20,,\n\
+                b,B,20,,instock\nc,C,20,,outofstock\n";
+    let report = import(&shop, "", file).await.ok();
+    assert_eq!(counts(&report), json!([1, 0, 1, 3]));
+    for problem in report["problems"].as_array().unwrap() {
+        assert!(problem["message"].as_str().unwrap().contains("has no quantity"), "{problem}");
+    }
+    assert_eq!((shop.stock("mug").await, shop.stock("c").await), ((5, 0), (0, 0)));
+}
+
+#[tokio::test]
+async fn a_name_from_a_first_row_makes_a_variant_but_renames_nothing() {
+    let (_rig, [shop]) = Rig::with_shop().await;
+    let name = async |sku| shop.get(&format!("/v1/products/{sku}")).await.ok()["name"].clone();
+    let before = name("mug").await;
+    import(&shop, "", "sku,name,size,price\nh-s,Hat,S,5\nh-m,,M,5\nmug,,L,5\n").await.ok();
+    assert_eq!((name("h-m").await, name("mug").await), (json!("Hat - M"), before));
+}
+
+#[tokio::test]
+async fn the_caller_says_what_an_unread_column_is() {
+    let (_rig, [shop]) = Rig::with_shop().await;
+    let file = "sku,Precio final,Stock Madrid,Max,Notas\nmug,3.00,4,1,x\n";
+    import(&shop, "", file).await.refused(422, "unreadable_file");
+    import(&shop, "?column=Max%3Dmost", file).await.refused(422, "invalid");
+    let query =
+        "?column=Precio+final%3Dprice&column=Stock+Madrid=ignore&column=Max=limit_per_customer";
+    assert_eq!(
+        import(&shop, query, file).await.ok()["columns"],
+        json!({"used": ["sku", "Precio final", "Max"], "unused": ["Stock Madrid", "Notas"]})
+    );
+    import(&shop, "", "sku,stock\nmug,9\n").await.ok();
+    let mug = shop.get("/v1/products/mug").await.ok();
+    assert_eq!(json!([mug["prices"]["USD"], mug["limit_per_customer"]]), json!([300, 1]));
+
+    let spec = shop.get("/openapi.json").await.ok();
+    let column = &spec["paths"]["/admin/catalog/import"]["post"]["parameters"][2];
+    assert_eq!(
+        json!([column["name"], column["required"], column["schema"]["type"]]),
+        json!(["column", false, "array"])
+    );
 }
 
 #[tokio::test]
@@ -94,10 +141,17 @@ async fn the_import_command_exits_1_if_it_leaves_rows_out() {
     std::fs::write(rig.path("good.csv"), format!("sku,name,price,stock\nmug,Mug,2.00,9\n{rows}"))
         .unwrap();
     std::fs::write(rig.path("bad.csv"), "sku,name,price\na,A,1.00\nb,B,1.005\n").unwrap();
+    std::fs::write(rig.path("odd.csv"), "sku,PVP,Max\na,2.00,1\n").unwrap();
     for (arguments, code, said) in [
         (&["import", "good.csv", "--dry-run"][..], 0, "row 2: mug would be updated"),
         (&["import", "good.csv"], 0, "6000 created, 1 updated, 0 unchanged, 0 left out"),
         (&["import", "bad.csv"], 1, "row 3: "),
+        (&["import", "odd.csv"], 2, "--column \"PVP=price\""),
+        (
+            &["import", "odd.csv", "--column", "PVP=price", "--column", "Max=ignore"],
+            0,
+            "columns used: \"sku\", \"PVP\"\ncolumns not used: \"Max\"",
+        ),
         (&["import", "missing.csv"], 2, "cannot import missing.csv"),
     ] {
         let outcome = rig.cartd(arguments, &[]).await;
@@ -127,7 +181,7 @@ async fn the_lists_are_paged_and_filtered() {
     import(
         &shop,
         "",
-        "sku,name,price,stock\na 1,Élan 100%,1,0\na&2,Bag,1,5\nz,élan,1,\nold,Old,1,\n",
+        "sku,name,price,stock\na 1,Élan 100%,1,0\na&2,Bag,1,5\nz,élan,1,untracked\nold,Old,1,1\n",
     )
     .await
     .ok();

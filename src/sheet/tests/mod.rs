@@ -1,3 +1,6 @@
+mod columns;
+mod exports;
+
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 
@@ -5,21 +8,30 @@ use super::*;
 use crate::shop::listing::ListedStock;
 
 fn read_in(currency: &str, file: impl AsRef<[u8]>) -> Result<Sheet, Unreadable> {
-    read(file.as_ref(), &Currency::parse(currency).unwrap())
+    read(file.as_ref(), &Currency::parse(currency).unwrap(), &[])
 }
 
 /// All that a listing states, on one line.
 fn describe(listing: &Listing) -> String {
     let mut parts = vec![listing.sku.to_string()];
     parts.extend(listing.name.as_ref().map(ToString::to_string));
+    parts.extend(listing.name_if_new.as_ref().map(|name| format!("{name} if new")));
     parts.extend(listing.prices.iter().map(|(code, amount)| format!("{code} {}", amount.get())));
     match listing.stock {
-        ListedStock::NotStated | ListedStock::Tracked => {}
+        ListedStock::NotStated => {}
+        ListedStock::Blank => parts.push("blank".into()),
+        ListedStock::InStock => parts.push("in stock".into()),
+        ListedStock::Tracked => parts.push("tracked".into()),
         ListedStock::Untracked => parts.push("untracked".into()),
         ListedStock::OnHand(units) => parts.push(format!("{} left", units.get())),
     }
     parts.extend(listing.on_sale.map(|on| if on { "on sale" } else { "draft" }.into()));
     parts.extend(listing.backorder.map(|on| if on { "backorder" } else { "no backorder" }.into()));
+    parts.extend(
+        listing
+            .limit_per_customer
+            .map(|limit| limit.map_or("no limit".into(), |limit| format!("limit {}", limit.get()))),
+    );
     parts.join("|")
 }
 
@@ -43,12 +55,12 @@ fn check(file: impl AsRef<[u8]>, listings: &[&str], problems: &[(u64, &str)]) {
 #[test]
 fn untracked_zero_and_unstated_stock_stay_distinct() {
     check(
-        "sku,stock\na,\nb,0\nc,-2\nd,3.0\n",
-        &["a|untracked", "b|0 left", "c|-2 left", "d|3 left"],
+        "sku,stock\na,Untracked\nb,0\nc,-2\nd,3.0\ne,\n",
+        &["a|untracked", "b|0 left", "c|-2 left", "d|3 left", "e|blank"],
         &[],
     );
     check("sku,price\na,1\n", &["a|USD 100"], &[]);
-    check("sku,price,stock\na,1\n", &["a|USD 100"], &[]);
+    check("sku,price,stock\na,1\n", &["a|USD 100|blank"], &[]);
 }
 
 #[test]
@@ -134,8 +146,9 @@ fn a_comma_that_splits_any_figure_is_a_problem() {
 fn a_sign_in_a_header_is_never_passed_over() {
     for header in [&b"Price (\x80)"[..], b"Price \xa3", "Price€".as_bytes(), "Price (₸)".as_bytes()]
     {
-        let message = read_in("USD", [b"sku,name,", header].concat()).unwrap_err().to_string();
-        assert!(message.contains("is unclear"), "{message}");
+        let message =
+            read_in("USD", [b"sku,name,", header, b"\na,A,1\n"].concat()).unwrap_err().to_string();
+        assert!(message.contains("=ignore"), "{message}");
     }
 }
 
@@ -166,8 +179,52 @@ fn a_cell_of_several_lines_may_have_as_many_commas_as_rows_would() {
 }
 
 #[test]
-fn a_blank_quantity_beside_a_blank_location_states_nothing() {
-    check("sku,location,stock\na,,\n", &["a"], &[]);
+fn out_of_stock_sells_nothing_whatever_else_the_row_says() {
+    check(
+        "sku,stock status\na,outofstock\nb,In stock\nc,\nd,soon\n",
+        &["a|0 left|no backorder", "b|in stock", "c|blank"],
+        &[(5, "not understood")],
+    );
+    check(
+        "sku,qty,is_in_stock,backorder\na,7,0,yes\nb,7,1,yes\n",
+        &["a|0 left|no backorder", "b|7 left|backorder"],
+        &[],
+    );
+    check("sku,stock,in stock\na,7,no\n", &["a|0 left|no backorder"], &[]);
+    check("sku,stock,manage stock\na,7,no\nb,,yes\n", &["a|untracked", "b|tracked"], &[]);
+}
+
+#[test]
+fn a_regular_price_stands_in_for_a_blank_price() {
+    check(
+        "sku,qty,price,regular_price\na,11,,325\nb,1,300,325\n",
+        &["a|USD 32500|11 left", "b|USD 30000|1 left"],
+        &[],
+    );
+    check("sku,price,unit price\na,,4\n", &[], &[(2, "beside a blank price")]);
+}
+
+#[test]
+fn a_limit_is_a_number_or_none() {
+    check(
+        "sku,limit_per_customer\na,2\nb,\nc,none\nd,0\ne,-1\n",
+        &["a|limit 2", "b", "c|no limit", "d|no limit"],
+        &[(6, "out of range")],
+    );
+}
+
+#[test]
+fn a_variant_takes_the_name_of_its_first_row() {
+    check(
+        "sku,name,size,status\nt-s,Tee,S,\nt-m,,M,\nmug,,,\ncap,Cap,L,\nh-s,Hat,S,draft\nh-m,,M,\n",
+        &["t-s|Tee - S", "t-m|Tee - M if new", "mug", "cap|Cap", "h-s|Hat - S|draft", "h-m"],
+        &[],
+    );
+    check(
+        "handle,sku,name,price\ntee,t-m,,2\ntee,t-s,Tee,1\ncap,c,,3\n",
+        &["t-m|Tee if new|USD 200", "t-s|Tee|USD 100", "c|USD 300"],
+        &[],
+    );
 }
 
 #[test]
@@ -233,8 +290,12 @@ fn rows_that_lost_their_outer_quotes_are_each_a_problem() {
 }
 
 #[test]
-fn a_status_that_says_nothing_about_selling_is_ignored() {
-    check("sku,price,status\na,1,2\nb,1,draft\n", &["a|USD 100", "b|USD 100|draft"], &[]);
+fn a_status_that_is_not_understood_is_a_problem() {
+    check(
+        "sku,status,published\na,on hold,\nb,disabled,\nc,active,no\nd,active,\n",
+        &["b|draft", "c|draft", "d|on sale"],
+        &[(2, "not understood")],
+    );
 }
 
 #[test]
@@ -255,8 +316,6 @@ fn an_unusable_file_is_refused_with_the_cause() {
         ("\n", "empty"),
         ("a,Jug,4,1\n", "no row names the columns"),
         ("sku,price,Price\n", "two columns"),
-        ("sku,name,Price (£)\n", "\"Price (£)\" is unclear"),
-        ("sku,name,Stock in Leeds\n", "\"Stock in Leeds\" is unclear"),
         ("Handle,Title\njug,Jug\n", "no prices or quantities"),
     ] {
         let message = read_in("USD", file).unwrap_err().to_string();
@@ -268,77 +327,8 @@ fn an_unusable_file_is_refused_with_the_cause() {
 #[test]
 fn the_row_limit_counts_only_rows_with_content() {
     let currency = Currency::parse("USD").unwrap();
-    let table = Table::find("sku,stock\na,1\n\n,\nb,2", &currency).unwrap();
+    let table = Table::find("sku,stock\na,1\n\n,\nb,2", &currency, &[]).unwrap();
     assert_eq!((table.has_more_rows_than(1), table.has_more_rows_than(2)), (true, false));
-}
-
-#[test]
-fn shopify_variants_inherit_from_the_first_row_under_old_and_new_names() {
-    let rows = "sock,,,Sky Blue,L,,shopify,-1,continue,6.50,\n\
-                sock,Sock,draft,Red,S,'01,shopify,4,deny,6.00,a.png\n\
-                sock,,,,,,,,,,b.png\n\
-                pin,Pin,Active,Default Title,,,,7,DENY,2,\n";
-    for header in [
-        "Handle,Title,Status,Option1 Value,Option2 Value,Variant SKU,Variant Inventory Tracker,\
-         Variant Inventory Qty,Variant Inventory Policy,Variant Price,Image Src",
-        "URL handle,Title,Status,Option1 value,Option2 value,SKU,Inventory tracker,\
-         Inventory quantity,Continue selling when out of stock,Price,Product image URL",
-    ] {
-        let listings = [
-            "sock:sky-blue:l|Sock - Sky Blue / L|USD 650|-1 left|draft|backorder",
-            "01|Sock - Red / S|USD 600|4 left|draft|no backorder",
-            "pin|Pin|USD 200|untracked|on sale|no backorder",
-        ];
-        check(format!("{header}\n{rows}"), &listings, &[]);
-    }
-}
-
-#[test]
-fn a_tracked_shopify_variant_without_a_quantity_column_keeps_its_stock() {
-    let file = "Handle,Title,Variant Inventory Tracker,Variant Price\npin,Pin,shopify,2\n";
-    check(file, &["pin|Pin|USD 200"], &[]);
-}
-
-#[test]
-fn both_shopify_inventory_layouts_give_the_skus_of_the_product_export() {
-    let by_row = "Handle,Title,Option1 Value,Option2 Value,SKU,Location,Available (not editable),\
-                  On hand (current),On hand (new)\n\
-                  sock,Sock,Sky Blue,L,,Warehouse,1,2,\nsock,Sock,Sky Blue,L,,Kiosk,0,0,3\n\
-                  pin,Pin,Default Title,,,Kiosk,not stocked,not stocked,\n";
-    let by_column = "Handle,Title,Option1 Value,Option2 Value,SKU,HS Code,Warehouse,Kiosk,Note\n\
-                     sock,Sock,Sky Blue,L,,611595,2,3,wool\npin,Pin,Default Title,,,,Not stocked,0,\n";
-    for file in [by_row, by_column] {
-        check(file, &["sock:sky-blue:l|5 left", "pin|0 left"], &[]);
-    }
-}
-
-#[test]
-fn long_made_up_skus_fit_and_stay_apart() {
-    let handle = "é".repeat(200);
-    let file = format!("Handle,Option1 Value,On hand\n{handle},S,1\n{handle},M,2\n");
-    assert_eq!(read_in("USD", file).unwrap().listings.len(), 2);
-}
-
-#[test]
-fn woocommerce_lists_only_what_is_sold() {
-    check(
-        "ID,Type,SKU,Name,Published,In stock?,Stock,Backorders allowed?,Sale price,Regular price,Parent\n\
-         1,\"simple, virtual\",song,Salt &amp; Sea,1,1,,0,1,2,\n\
-         2,simple,,Vase,'-1,0,,0,,9,\n\
-         3,variation,rug-s,Rug - S,1,backorder,'-2,notify,,30,id:4\n\
-         4,variable,,Rug,0,1,8,0,,,\n\
-         5,variation,rug-m,Rug - M,1,1,parent,0,,40,id:4\n\
-         6,variation,rug-l,Rug - L,1,1,,0,,50,id:4\n\
-         7,grouped,set,Set,1,1,,0,,,\n\
-         8,external,ad,Ad,1,1,,0,,5,\n\
-         9,booking,tour,Tour,1,1,,0,,5,\n",
-        &[
-            "song|Salt & Sea|USD 100|untracked|on sale|no backorder",
-            "id:2|Vase|USD 900|0 left|draft|no backorder",
-            "rug-s|Rug - S|USD 3000|-2 left|draft|backorder",
-        ],
-        &[(6, "parent's stock"), (7, "parent's stock"), (10, "\"booking\"")],
-    );
 }
 
 #[test]
@@ -349,6 +339,11 @@ fn a_sale_price_wins_only_within_its_dates() {
          d,2,1,soon,\ne,2,0,,\n",
         &["a|USD 100", "b|USD 200", "c|USD 200"],
         &[(5, "not a clear date"), (6, "free or no sale")],
+    );
+    check(
+        "sku,price,sale price,sale end\na,20,15,2020-01-31\nb,20,15,2999-01-31\n",
+        &["a|USD 2000", "b|USD 1500"],
+        &[],
     );
     check("sku,sale price\na,0\n", &[], &[(2, "free or no sale")]);
 }
@@ -390,7 +385,7 @@ impl Dialect {
         let header = header.map(|name| if self.shouts { name.to_uppercase() } else { name.into() });
         let rows = items.iter().enumerate().map(|(index, (name, cents, stock))| {
             let price = format!("{}{}{:02}", self.whole(cents / 100), self.marks.0, cents % 100);
-            let stock = stock.map_or(String::new(), |stock| self.whole(stock));
+            let stock = stock.map_or("untracked".into(), |stock| self.whole(stock));
             [format!("0{index}"), name.clone(), price, stock]
         });
         let lines = [header].into_iter().chain(rows).map(|row| {
