@@ -1,4 +1,4 @@
-//! BigCommerce's product exports, current and legacy. A product's variants and rules follow its row.
+//! BigCommerce's product exports, current and legacy. Variants and rules follow their product.
 
 use compact_str::CompactString;
 use foldhash::HashMap;
@@ -30,10 +30,14 @@ struct Product<'a> {
 pub fn wrote(table: &Table) -> bool {
     let has = |field| table.columns.has(field);
     let is_typed =
-        |row: Row| ["product", VARIANT, NOT_SOLD].iter().any(|kinds| row.is(Field::Type, kinds));
+        |row: &Row| ["product", VARIANT, NOT_SOLD].iter().any(|kinds| row.is(Field::Type, kinds));
+    let most_are_typed = || {
+        let (typed, others): (Vec<_>, Vec<_>) = table.rows().take(100).partition(is_typed);
+        typed.len() > others.len()
+    };
     has(Field::Type)
         && [Field::Id, Field::OptionList, Field::Tracked].into_iter().any(has)
-        && table.rows().filter(|row| row.check_shape().is_ok()).take(100).all(is_typed)
+        && most_are_typed()
 }
 
 pub fn read(table: &Table) -> Sheet {

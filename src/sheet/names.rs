@@ -171,7 +171,7 @@ pub const NAMES: &[(&[Format], Meaning, &str)] = &[
         stockcode packqty packquantity caseqty casequantity boxqty boxquantity <incoming> \
         cantidaddebajoinventario geringelagermenge mengefurgeringenbestand montantdestockfaible"),
     // Tax, downloads, and where a storefront shows things.
-    (ANY, Harmless, "taxstatus estadodelimpuesto steuerstatus etatdelatva downloadlimit limitededescargas \
+    (ANY, Harmless, "taxstatus estadodelimpuesto steuerstatus etatdelatva download* limitededescargas \
         limitedetelechargement visibilityincatalog visibilidadenelcatalogo sichtbarkeitimkatalog \
         visibilitedanslecatalogue attribute#visible atributovisible# attribut#sichtbar attribut#visible"),
     (&[Shopify], Harmless, "<total> *metafieldsshopify* googleshopping*"),

@@ -42,25 +42,28 @@ pub fn settle_columns(table: &mut Table) -> Result<(), Unreadable> {
     if columns.has_quantity() && columns.location_stocks.is_empty() {
         return Ok(());
     }
-    // A location may well be called Warehouse.
-    table.columns.leave_unread(Field::Location);
     let may_be_location = |index: usize| {
         let heading = &table.header[index];
         let verdict = heading.verdict(Format::Shopify);
-        table.columns.fields[index].is_none()
+        // A location may well be called Warehouse.
+        matches!(table.columns.fields[index], None | Some(Field::Location))
             && heading.fields(Format::Shopify).all(|(_, field)| field == Field::Location)
             && matches!(verdict, None | Some(Meaning::Suspect(Field::Stock)))
     };
     let quantities = table.first_cells(may_be_location, |_, cell| cell.is_quantity());
     let columns = &mut table.columns;
     for index in (0..quantities.len()).filter(|index| quantities[*index].is_some()) {
+        if columns.index(Field::Location) == Some(index) {
+            columns.leave_unread(Field::Location);
+        }
         columns.fields[index] = Some(Field::LocationStock);
         columns.location_stocks.push(index);
     }
     columns.location_stocks.sort_unstable();
     if !columns.has_quantity() {
         let reason = "the file has Shopify's Handle column but no prices or quantities: export it \
-                      again with all its columns, or say what one is, as in --column \"Precio=price\"";
+                      again with all its columns, or say what one is, as in \
+                      --column \"Precio=price\"";
         return Err(Unreadable(reason.into()));
     }
     Ok(())
@@ -100,7 +103,7 @@ fn read_products(table: &Table) -> Sheet {
         (None, Some(first)) => first.on_sale.clone(),
         (own, _) => Ok(own),
     };
-    // A copy of a product starts as a draft with the same SKUs, and says nothing about the original.
+    // A copy of a product starts as a draft with the same SKUs. It must not affect the original.
     let mut live_handles = HashMap::default();
     if products.values().any(|product| product.on_sale == Ok(Some(false))) {
         let live = variants().filter(|row| status(row) == Ok(Some(true)));

@@ -10,6 +10,7 @@ use super::table::Table;
 
 /// As many columns as a message can name and still be read.
 const MAX_NAMED: usize = 20;
+const ON_THE_ENDPOINT: &str = " (column= on the endpoint)";
 
 #[derive(Debug, Default, Serialize, ToSchema)]
 #[schema(as = ImportColumns)]
@@ -73,8 +74,6 @@ pub fn account(table: &Table) -> Result<ColumnUse, Unreadable> {
     Ok(columns)
 }
 
-const ON_THE_ENDPOINT: &str = " (column= on the endpoint)";
-
 fn doubt(table: &Table, index: usize) -> Option<Doubt> {
     let (heading, columns) = (&table.header[index], &table.columns);
     if columns.fields[index].is_some() || heading.is_ignored() {
@@ -103,7 +102,8 @@ fn objection(name: &str, doubt: Doubt, row: u64, text: &str) -> String {
     let (subject, read_as) = match doubt.field {
         None => {
             return format!(
-                "the name of column \"{name}\" is not UTF-8: save the file as CSV UTF-8, or add --column \"{name}=ignore\""
+                "the name of column \"{name}\" is not UTF-8: save the file as CSV UTF-8, or add \
+                 --column \"{name}=ignore\""
             );
         }
         Some(Field::Price | Field::Currency) => ("the price", "price"),
@@ -114,8 +114,8 @@ fn objection(name: &str, doubt: Doubt, row: u64, text: &str) -> String {
         Some(_) => ("the stock", "stock"),
     };
     format!(
-        "column \"{name}\" is not read, and may bear on {subject} (row {row} has \"{}\"): say what \
-         it is, as in --column \"{name}={read_as}\", or add --column \"{name}=ignore\"",
+        "column \"{name}\" is not read, and may bear on {subject} (row {row} has \"{}\"): add \
+         --column \"{name}={read_as}\" if that is what it holds, or --column \"{name}=ignore\"",
         shorten(text)
     )
 }

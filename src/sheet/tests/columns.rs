@@ -69,6 +69,12 @@ fn one_refusal_names_every_such_column_in_any_format() {
 }
 
 #[test]
+fn a_name_in_another_encoding_is_not_passed_over() {
+    let message = read_in("USD", b"sku,name,Ver\xf6ffentlicht\na,A,0\n").unwrap_err().to_string();
+    assert!(message.contains("save the file as CSV UTF-8"), "{message}");
+}
+
+#[test]
 fn a_file_in_which_only_the_sku_is_understood_is_refused() {
     for file in ["SKU;Nimi;Hinta\na;A;2\n", "ID,Type,SKU,Nimi\n1,simple,a,A\n", "sku\na\n"] {
         assert!(refusal(file, &[]).contains("nothing but the SKU"), "{file}");

@@ -84,6 +84,11 @@ fn shopifys_committed_and_unavailable_units_are_not_for_sale() {
 }
 
 #[test]
+fn shopify_locations_add_up_under_any_name_for_the_quantity() {
+    check("Handle,Location,Count\na,North,2\na,South,2\n", &["a|4 left"], &[]);
+}
+
+#[test]
 fn a_shopify_draft_gives_way_to_a_live_product_with_its_sku() {
     check(
         "Handle,Title,Option1 Value,Variant SKU,Variant Price,Variant Compare At Price,\
@@ -211,6 +216,15 @@ fn bigcommerce_variants_follow_their_product() {
             "id:2|Guide|USD 300|untracked|draft",
         ],
         &[(8, "shares its product's stock")],
+    );
+}
+
+#[test]
+fn an_odd_bigcommerce_row_costs_only_itself() {
+    check(
+        "Item,ID,SKU,Price,Sale Price\nProduct,1,a,2,0\nPrdct,2,b,2,0\nProduct,3,c,2,0\n",
+        &["a|USD 200", "c|USD 200"],
+        &[(3, "\"Prdct\"")],
     );
 }
 
