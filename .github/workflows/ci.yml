@@ -8,6 +8,9 @@ jobs:
     timeout-minutes: 90
     steps:
       - uses: actions/checkout@v4
+        # The upgrade test builds the last release.
+        with:
+          fetch-depth: 0
       - run: rustup toolchain install 1.95 --component rustfmt,clippy && rustup default 1.95
       - uses: Swatinem/rust-cache@v2
       # The runner has conda, which the scripts use to install the servers.

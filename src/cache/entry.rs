@@ -10,8 +10,8 @@ use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use crate::shop::record::Record;
 
-/// Raise this when a cached record changes its shape.
-const FORMAT: u64 = 1;
+/// Raise this when a cached record changes its shape, or another kind of record is cached.
+pub const FORMAT: u64 = 2;
 /// The checksum and the token.
 const HEAD_BYTES: usize = 16;
 
@@ -69,5 +69,101 @@ pub fn decode(name: &str, bytes: Vec<u8>) -> Found {
         Ordering::Equal if is_intact => Found::Claimed,
         Ordering::Greater if is_intact => Found::Value(Published(bytes.into())),
         _ => Found::Garbage,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::shop::cart::{Cart, Line};
+    use crate::shop::catalog::Catalog;
+    use crate::shop::discount::CodeUses;
+    use crate::shop::order::{Order, OrderLine, Status, Terms};
+    use crate::shop::record::{Entity, Kind};
+    use crate::shop::stock::Stock;
+    use crate::shop::values::*;
+
+    /// No two fields are equal, so that swapping two changes the bytes too.
+    fn sample(kind: Kind) -> Record {
+        let attributes = Attributes([("key".into(), "value".into())].into());
+        let (sku, currency) = (Sku::stored("sku"), Currency::stored("USD"));
+        let (variant, discount_code) = (Token::from("variant"), Some(Code::stored("CODE")));
+        match kind {
+            Kind::Cart => Cart {
+                version: 1,
+                currency,
+                attributes: attributes.clone(),
+                discount_code,
+                last_order: Some(OrderId::stored("order")),
+                updated_at: Time(2),
+                abandoned: true,
+                lines: vec![Line {
+                    sku,
+                    variant,
+                    attributes,
+                    quantity: 3,
+                    price_seen: Some(4),
+                    position: 5,
+                }],
+            }
+            .into_record(),
+            Kind::Stock => {
+                Stock { on_hand: 1, reserved: 2, backorder: true, reservations: 3 }.into_record()
+            }
+            Kind::Catalog => Catalog { revision: 1, reset_revision: 2 }.into_record(),
+            Kind::CodeUses => CodeUses(1).into_record(),
+            Kind::Order => Order {
+                status: Status::Expired,
+                terms: Terms {
+                    customer: Some(CustomerId::stored("customer")),
+                    currency,
+                    attributes: attributes.clone(),
+                    lines: vec![OrderLine {
+                        sku,
+                        variant,
+                        name: Name::stored("name"),
+                        attributes,
+                        quantity: 1,
+                        unit_price: 2,
+                        discount: 3,
+                    }],
+                    discount_code,
+                    tax: 4,
+                    shipping: 5,
+                    balance: Some(BalanceId::stored("balance")),
+                },
+                cart: Some((CartId::stored("cart"), 6)),
+                balance_used: 7,
+                tracked: vec![true],
+                receipt: Some("receipt".into()),
+                created_at: Time(8),
+                expires_at: Time(9),
+            }
+            .into_record(),
+            other => panic!("{other:?} is cached now: give it a sample, and raise FORMAT"),
+        }
+    }
+
+    #[test]
+    fn a_cached_record_changes_its_shape_only_with_the_format() {
+        /// A hash of the samples in each format from 2 on. Add to it, and never change an entry.
+        const SHAPES: &[u64] = &[6425857610802322237];
+        let cached = Kind::ALL.iter().filter(|kind| kind.is_cached());
+        let samples: Vec<_> = cached.map(|kind| sample(*kind)).collect();
+        let shape = xxh3_64_with_seed(&postcard::to_stdvec(&samples).unwrap(), 0);
+        assert_eq!(
+            SHAPES.get(FORMAT as usize - 2),
+            Some(&shape),
+            "raise FORMAT, and add its shape"
+        );
+    }
+
+    #[test]
+    fn a_value_of_another_format_is_not_read() {
+        let mut bytes = value("key", 7, &Some(sample(Kind::Stock)));
+        assert!(matches!(decode("key", bytes.clone()), Found::Value(_)));
+        let older = xxh3_64_with_seed(&bytes[8..], xxh3_64_with_seed(b"key", FORMAT - 1));
+        bytes[..8].copy_from_slice(&older.to_le_bytes());
+        assert_eq!(decode("key", bytes), Found::Garbage);
     }
 }

@@ -12,6 +12,7 @@ use parking_lot::Mutex;
 use redis::io::tcp::TcpSettings;
 use redis::{Client, ConnectionAddr, ConnectionInfo, IntoConnectionInfo, TlsCertificates, Value};
 
+use super::entry::FORMAT;
 use super::node::{Node, is_error};
 use super::{Error, Result};
 use crate::shop::values::{Token, digest};
@@ -161,10 +162,13 @@ impl Cache {
         self.discovered.lock().retain(|_, node| Arc::strong_count(node) > 1);
         // Each numbered database of a server has its own keys, so it is another cache.
         let database = self.template.redis_settings().db().to_string();
+        // So is each format. Instances of two formats then keep the cache off for as long as both
+        // run, and neither can serve a kind of record that the other does not invalidate.
+        let format = FORMAT.to_le_bytes();
         let identity: Vec<_> = shards
             .iter()
             .flat_map(|shard| [shard.prefix.as_bytes(), shard.replid.as_bytes()])
-            .chain([database.as_bytes()])
+            .chain([database.as_bytes(), &format])
             .collect();
         Ok(Layout { id: digest(&identity), shards })
     }

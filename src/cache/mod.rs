@@ -5,9 +5,10 @@ mod layout;
 mod node;
 mod space;
 
+pub use entry::FORMAT;
 pub use entry::{Found, Published};
 pub use layout::{Cache, Layout};
-pub use space::{Claim, Space};
+pub use space::{Claim, Space, StockStamp};
 
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum Error {

@@ -17,12 +17,20 @@ const CLAIM_TTL_MS: u32 = 2000;
 const VALUE_TTL_MS: u32 = 3_600_000;
 const NO_RECORD_TTL_MS: u32 = 60_000;
 
+/// Bounds the memory of an instance's copy of the stock, which starts afresh with each stamp.
+const STAMP_TTL_MS: u32 = 1000;
+
 const PUBLISH_TRIES: u32 = 4;
 /// Redis takes time by the square of the keys in one WATCH, and one changed key aborts them all.
 const KEYS_PER_WATCH: usize = 128;
 
-const KIND_NAMES: [(Kind, &str); 3] =
-    [(Kind::Cart, "cart:"), (Kind::Stock, "stock:"), (Kind::Catalog, "catalog:")];
+const KIND_NAMES: [(Kind, &str); 5] = [
+    (Kind::Cart, "cart:"),
+    (Kind::Stock, "stock:"),
+    (Kind::Catalog, "catalog:"),
+    (Kind::CodeUses, "code_uses:"),
+    (Kind::Order, "order:"),
+];
 
 #[derive(Clone)]
 pub struct Space {
@@ -38,6 +46,10 @@ pub struct Claim {
     token: u64,
 }
 
+/// A random value on each shard, which a writer deletes as it claims a stock key. So stock that was
+/// read with a stamp is still right for as long as that stamp is there.
+pub type StockStamp = Vec<Vec<u8>>;
+
 /// A walk through one epoch's keys.
 pub struct Scan<'a> {
     space: &'a Space,
@@ -52,6 +64,22 @@ type Names = Vec<(usize, String)>;
 
 fn names(names: &[(usize, String)]) -> Vec<&str> {
     names.iter().map(|(_, name)| name.as_str()).collect()
+}
+
+fn has_stock<'a>(mut keys: impl Iterator<Item = &'a Key>) -> bool {
+    keys.any(|key| key.kind == Kind::Stock)
+}
+
+fn add_claims(commands: &mut Pipeline, keys: &Names, token: u64, condition: Option<&str>) {
+    for (_, name) in keys {
+        commands.cmd("SET").arg((
+            name,
+            &entry::claim(name, token)[..],
+            "PX",
+            CLAIM_TTL_MS,
+            condition,
+        ));
+    }
 }
 
 fn found(name: &str, reply: Value) -> Result<Found> {
@@ -102,36 +130,51 @@ impl Space {
                 KIND_NAMES.iter().find(|(kind, _)| *kind == key.kind).map_or("", |(_, name)| name);
             groups[shard].push((place, [&self.prefixes[shard], kind, &key.id].concat()));
         }
-        self.layout.shards.iter().zip(groups).filter(|(_, names)| !names.is_empty())
+        self.layout.shards.iter().zip(groups)
+    }
+
+    fn stamp_name(&self, shard: &Shard) -> String {
+        format!("{}{:016x}:stock_stamp", shard.prefix, self.epoch_id)
     }
 
     /// Sends each shard the commands for its keys, all shards at once.
     async fn call<'a>(
         &self,
         keys: impl Iterator<Item = &'a Key>,
-        build: impl Fn(&mut Pipeline, &Names),
+        build: impl Fn(&mut Pipeline, &Shard, &Names),
     ) -> Result<Vec<(Names, Vec<Value>)>> {
-        try_join_all(self.by_shard(keys).map(|(shard, names)| {
+        let shards = self.by_shard(keys).filter(|(_, names)| !names.is_empty());
+        try_join_all(shards.map(|(shard, names)| {
             let mut commands = Pipeline::new();
-            build(&mut commands, &names);
+            build(&mut commands, shard, &names);
             async move { Ok((names, shard.call(commands).await?)) }
         }))
         .await
     }
 
-    /// A key of the wrong type reads as absent.
-    pub async fn get(&self, keys: &[Key]) -> Result<Vec<Found>> {
-        let shards = self
-            .call(keys.iter(), |commands, keys| _ = commands.cmd("MGET").arg(names(keys)))
-            .await?;
-        let shards =
-            shards.into_iter().map(|(names, mut replies)| Ok((names, elements(replies.pop())?)));
-        Self::gather(keys.len(), shards.collect::<Result<_>>()?)
+    /// A key of the wrong type reads as absent. A call for stock makes a stamp if there is none.
+    pub async fn get(&self, keys: &[Key]) -> Result<(Vec<Found>, Option<StockStamp>)> {
+        let makes_stamp = has_stock(keys.iter());
+        let shards = try_join_all(self.by_shard(keys.iter()).map(|(shard, keys)| async move {
+            let (mut commands, stamp) = (Pipeline::new(), self.stamp_name(shard));
+            if makes_stamp {
+                commands.cmd("SET").arg((&stamp, rand::random::<u64>(), "NX", "PX", STAMP_TTL_MS));
+            }
+            commands.cmd("MGET").arg(names(&keys)).arg(&stamp);
+            let mut values = elements(shard.call(commands).await?.pop())?;
+            let stamp = match values.pop() {
+                Some(Value::BulkString(stamp)) => Some(stamp),
+                _ => None,
+            };
+            Result::Ok(((keys, values), stamp))
+        }));
+        let (values, stamps): (_, Vec<_>) = shards.await?.into_iter().unzip();
+        Ok((Self::gather(keys.len(), values)?, stamps.into_iter().collect()))
     }
 
     /// As `get`, but slower, and a key of the wrong type reads as garbage.
     pub async fn inspect(&self, keys: &[Key]) -> Result<Vec<Found>> {
-        let get_each = |commands: &mut Pipeline, keys: &Names| {
+        let get_each = |commands: &mut Pipeline, _: &Shard, keys: &Names| {
             keys.iter().for_each(|(_, name)| _ = commands.cmd("GET").arg(name))
         };
         Self::gather(keys.len(), self.call(keys.iter(), get_each).await?)
@@ -147,61 +190,46 @@ impl Space {
         Ok(all)
     }
 
-    async fn set_claims<'a>(
-        &self,
-        keys: impl Iterator<Item = &'a Key>,
-        condition: Option<&str>,
-    ) -> Result<(Claim, Vec<(usize, Value)>)> {
-        let token = rand::random();
-        let set_each = |commands: &mut Pipeline, keys: &Names| {
-            for (_, name) in keys {
-                let claim = entry::claim(name, token);
-                commands
-                    .cmd("SET")
-                    .arg(name)
-                    .arg(&claim[..])
-                    .arg("PX")
-                    .arg(CLAIM_TTL_MS)
-                    .arg(condition);
-            }
-        };
-        let shards = self.call(keys, set_each).await?.into_iter();
-        let replies = shards
-            .flat_map(|(names, replies)| names.into_iter().map(|(place, _)| place).zip(replies));
-        Ok((Claim { space: self.clone(), token }, replies.collect()))
-    }
-
     /// A writer's invalidation. `Ok` means that no key holds its old value any longer.
     pub async fn claim(&self, keys: &[&Key]) -> Result<Claim> {
-        let (claim, replies) = self.set_claims(keys.iter().copied(), None).await?;
+        let (token, ends_stamp) = (rand::random(), has_stock(keys.iter().copied()));
+        let claim = |commands: &mut Pipeline, shard: &Shard, keys: &Names| {
+            add_claims(commands, keys, token, None);
+            // After the claims, so that no later stamp can cover the old values.
+            if ends_stamp {
+                commands.cmd("DEL").arg(self.stamp_name(shard));
+            }
+        };
         let mut unclaimed = Vec::new();
-        for (place, reply) in replies {
-            if is_error(&reply, "OOM") {
-                unclaimed.push(keys[place]);
-            } else {
-                reply.extract_error()?;
+        for (names, replies) in self.call(keys.iter().copied(), claim).await? {
+            for (place, reply) in replies.into_iter().enumerate() {
+                match names.get(place).filter(|_| is_error(&reply, "OOM")) {
+                    Some((place, _)) => unclaimed.push(keys[*place]),
+                    None => drop(reply.extract_error()?),
+                }
             }
         }
         // A Redis that is full still deletes. With no token in them, these keys are not published.
-        for (_, replies) in self
-            .call(unclaimed.into_iter(), |commands, keys| _ = commands.cmd("DEL").arg(names(keys)))
-            .await?
-        {
+        let delete = |commands: &mut Pipeline, shard: &Shard, keys: &Names| {
+            commands.cmd("DEL").arg(names(keys)).arg(self.stamp_name(shard));
+        };
+        for (_, replies) in self.call(unclaimed.into_iter(), delete).await? {
             Value::Array(replies).extract_error()?;
         }
-        Ok(claim)
+        Ok(Claim { space: self.clone(), token })
     }
 
     /// A filler's claim, which takes only keys that are absent. Returns those that it took, sorted.
     pub async fn claim_absent(&self, keys: &[Key]) -> Result<(Claim, Vec<Key>)> {
-        let (claim, replies) = self.set_claims(keys.iter(), Some("NX")).await?;
-        let mut won: Vec<_> = replies
-            .into_iter()
-            .filter(|(_, reply)| *reply == Value::Okay)
-            .map(|(place, _)| keys[place].clone())
-            .collect();
+        let token = rand::random();
+        let shards = self
+            .call(keys.iter(), |commands, _, keys| add_claims(commands, keys, token, Some("NX")));
+        let replies =
+            shards.await?.into_iter().flat_map(|(names, replies)| names.into_iter().zip(replies));
+        let won = replies.filter(|(_, reply)| *reply == Value::Okay);
+        let mut won: Vec<_> = won.map(|((place, _), _)| keys[place].clone()).collect();
         won.sort_unstable();
-        Ok((claim, won))
+        Ok((Claim { space: self.clone(), token }, won))
     }
 
     pub fn scan(&self, effort: usize) -> Scan<'_> {
@@ -291,8 +319,10 @@ async fn publish_once(
     let mut commands = Pipeline::with_capacity(keys.len() + 2);
     commands.cmd("MULTI");
     for ((place, name), held) in keys.iter().zip(held) {
-        if matches!(held, Value::BulkString(bytes) if bytes == entry::claim(name, token)) {
-            let record = &records[*place].1;
+        let record = &records[*place].1;
+        if matches!(held, Value::BulkString(bytes) if bytes == entry::claim(name, token))
+            && !matches!(record, Some(Record::Unreadable(_)))
+        {
             let ttl_ms = if record.is_some() { VALUE_TTL_MS } else { NO_RECORD_TTL_MS };
             commands
                 .cmd("SET")

@@ -124,9 +124,12 @@ pub struct Service {
     /// The "iss" that a JWT must have
     #[arg(long, env = "CARTD_JWT_ISSUER")]
     jwt_issuer: Option<String>,
-    /// The "aud" that a JWT must have
+    /// The audience that a JWT must have
     #[arg(long, env = "CARTD_JWT_AUDIENCE")]
     jwt_audience: Option<String>,
+    /// The claim that holds the audience, such as "client_id" for Cognito or "azp" for Clerk
+    #[arg(long, env = "CARTD_JWT_AUDIENCE_CLAIM", default_value = "aud")]
+    jwt_audience_claim: String,
     /// The claim that names a shopper's cart
     #[arg(long, env = "CARTD_JWT_CART_CLAIM", default_value = "sub")]
     jwt_cart_claim: String,
@@ -300,11 +303,14 @@ impl Service {
             given(&self.jwt_audience),
         ) {
             (false, None, None) => Ok(None),
-            (true, Some(issuer), Some(audience)) => {
-                let (issuer, audience, cart_claim) =
-                    (issuer.into(), audience.into(), self.jwt_cart_claim.clone());
-                Ok(Some(JwtConfig { jwks_url, secrets, issuer, audience, cart_claim }))
-            }
+            (true, Some(issuer), Some(audience)) => Ok(Some(JwtConfig {
+                jwks_url,
+                secrets,
+                issuer: issuer.into(),
+                audience: audience.into(),
+                audience_claim: self.jwt_audience_claim.clone(),
+                cart_claim: self.jwt_cart_claim.clone(),
+            })),
             _ => bail!(
                 "JWTs need CARTD_JWT_ISSUER, CARTD_JWT_AUDIENCE, and CARTD_JWKS_URL or CARTD_JWT_SECRET"
             ),

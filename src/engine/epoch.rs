@@ -19,6 +19,10 @@ const POLL_AFTER_FAILURE: Duration = Duration::from_millis(200);
 /// A poll that has not come back for this long means that MySQL is gone.
 const READY_FOR: Duration = Duration::from_secs(2);
 
+const REDIS_REPLACED: &str = "Redis was restarted or replaced";
+const MYSQL_REPLACED: &str =
+    "MySQL was restarted or replaced, or another release of cartd is running";
+
 /// The right to answer from the cache until a time.
 #[derive(Clone)]
 pub struct Lease {
@@ -127,7 +131,7 @@ impl Engine {
             return Ok(Duration::ZERO);
         }
         if epoch.mysql_id != *session.mysql_id() {
-            self.drain(&mut session, &epoch, "MySQL was restarted or replaced").await?;
+            self.drain(&mut session, &epoch, MYSQL_REPLACED).await?;
             // It may be our connections that are out of date.
             session.abandon();
             return Ok(Duration::ZERO);
@@ -151,7 +155,7 @@ impl Engine {
                 self.grant(Lease { epoch: epoch.clone(), space, asked: (asked, standing.now) });
             }
             (State::On, Ok(_)) => {
-                self.drain(&mut session, &epoch, "Redis was restarted or replaced").await?;
+                self.drain(&mut session, &epoch, REDIS_REPLACED).await?;
                 return Ok(Duration::ZERO);
             }
             // Only a writer that cannot claim needs the cache to be off for everyone.
@@ -165,7 +169,8 @@ impl Engine {
             (_, Ok(layout)) => {
                 veto = Some((
                     Some(layout.id.clone()),
-                    "it reaches another Redis than the last one tried".into(),
+                    "it reaches another Redis than the last one tried, or runs another release"
+                        .into(),
                 ))
             }
             (_, Err(error)) => veto = Some((None, error.to_string())),

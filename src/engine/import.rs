@@ -10,7 +10,7 @@ use super::{Engine, Error, Result};
 use crate::sheet::{ColumnUse, Problem, Sheet};
 use crate::shop::catalog::Catalog;
 use crate::shop::command::{Command, Idempotency, Outcome, Request};
-use crate::shop::ledger::{Ledger, Stop};
+use crate::shop::ledger::Ledger;
 use crate::shop::listing::{Imported, Listing};
 use crate::shop::values::Sku;
 use crate::shop::view::Resource;
@@ -129,10 +129,10 @@ impl Engine {
             for (request, result) in
                 requests.iter().zip(&mut results).filter(|(_, result)| result.is_none())
             {
-                match request.decide(ledger) {
+                match request.decide(ledger).map_err(Error::from_stop) {
                     Ok(outcome) => *result = Some(Ok(outcome)),
-                    Err(Stop::Refused(refusal)) => *result = Some(Err(refusal.into())),
-                    Err(Stop::Needs(needs)) => wanted.extend(needs),
+                    Err(Ok(error)) => *result = Some(Err(error)),
+                    Err(Err(needs)) => wanted.extend(needs),
                 }
             }
             ledger.require(wanted)

@@ -160,6 +160,9 @@ impl Runner<'_> {
             self.engine
                 .carry_out(carts.iter().map(|id| Command::Refresh(Cart::key(id))).collect())
                 .await?;
+            // Showing them fills the cache with their stock too.
+            let show = |id: &CartId| self.engine.read_stored(Subject::Cart(id.clone()));
+            futures_util::future::join_all(carts.iter().map(show)).await;
             self.job.resume_after = last.to_string();
             self.advance(carts.len()).await?;
         }

@@ -15,6 +15,8 @@ mod memo;
 pub mod metrics;
 mod queue;
 mod read;
+mod read_mysql;
+mod read_redis;
 mod scheduler;
 mod sold_out;
 mod status;
@@ -31,6 +33,7 @@ pub use webhook::Webhook;
 
 use crate::cache::{self, Cache};
 use crate::shop::cart::IdleRules;
+use crate::shop::ledger::{Need, Stop};
 use crate::shop::refusal::Refusal;
 use crate::shop::values::Currency;
 use crate::store::binlog::FOLLOWER;
@@ -89,6 +92,17 @@ impl From<store::Error> for Error {
             }
             _ if error.is_refused_login() => Self::Unavailable(error.to_string()),
             store::Error::Refused { .. } => Self::Internal(error.to_string()),
+        }
+    }
+}
+
+impl Error {
+    /// `Err` if the rule has only stopped for more records.
+    fn from_stop(stop: Stop) -> std::result::Result<Self, Vec<Need>> {
+        match stop {
+            Stop::Refused(refusal) => Ok(refusal.into()),
+            Stop::Fault(why) => Ok(Self::Internal(why)),
+            Stop::Needs(needs) => Err(needs),
         }
     }
 }
@@ -163,7 +177,8 @@ impl Engine {
     async fn why_not_on_the_epochs_redis(&self) -> Option<String> {
         let epoch = self.epoch().await.ok().filter(|epoch| epoch.state == State::On)?;
         match self.probe().await {
-            Ok(layout) => (layout.id != epoch.redis_id).then(|| "it leads to another one".into()),
+            Ok(layout) => (layout.id != epoch.redis_id)
+                .then(|| "it leads to another one, or they run another release".into()),
             Err(error) => Some(error.to_string()),
         }
     }

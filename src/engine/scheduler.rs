@@ -85,6 +85,9 @@ impl<T> Entry<T> {
         self.needs.extend(needs);
         self.needs.sort_unstable();
         self.needs.dedup();
+        if self.class == Class::Private && self.locks().any(|key| key.kind.is_shared()) {
+            self.class = Class::Shared;
+        }
     }
 
     pub fn arrived(&self) -> Instant {

@@ -132,7 +132,7 @@ impl Engine {
         };
         let price = |ledger: &mut Ledger| {
             ledger.load(key.clone(), Access::Fresh, record.clone());
-            PricedCart::get(ledger, id, Access::Cached)
+            PricedCart::get_whole(ledger, id, Access::Cached)
         };
         Ok(CachedCart::Value(Box::new(self.on_plain_reads(price).await?)))
     }

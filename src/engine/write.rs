@@ -2,7 +2,7 @@
 
 use std::time::Instant;
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use futures_util::future::OptionFuture;
 
 use super::catalog::{absorb, split};
@@ -13,8 +13,9 @@ use crate::cache::{self, Claim};
 use crate::retry::Backoff;
 use crate::shop::command::Outcome;
 use crate::shop::ledger::{Access, Ledger, Slot, Stop};
+use crate::shop::pricing::PricedCart;
 use crate::shop::record::{Key, Record};
-use crate::shop::refusal::Refusal;
+use crate::shop::view::Resource;
 use crate::store::epoch::{Epoch, State};
 use crate::store::{self, Session};
 
@@ -25,7 +26,7 @@ const MAX_EFFORT: usize = 20_000;
 const MAX_CONNECTION_FAILURES: u32 = 3;
 
 enum Verdict {
-    Decided(Result<Outcome, Refusal>),
+    Decided(Result<Outcome, Error>),
     /// Not in this transaction. With a key, because MySQL said that this row is locked.
     PutOff(Option<Key>),
 }
@@ -74,37 +75,47 @@ impl Engine {
         batch: &Batch,
         writes: &mut [Write],
     ) -> Result<Committed, Abort> {
-        let (ledger, epoch, verdicts) = self.lock_load_decide(session, batch, writes).await?;
+        let (mut ledger, epoch, mut verdicts) =
+            self.lock_load_decide(session, batch, writes).await?;
 
         let changes = ledger.changes();
-        let cached: Vec<_> =
-            changes.iter().copied().filter(|(key, _)| key.kind.is_cached()).collect();
+        let is_claimed =
+            |(key, slot): &(&Key, &Slot)| key.kind.is_cached() && slot.must_be_claimed();
+        let cached: Vec<_> = changes.iter().copied().filter(is_claimed).collect();
         // The epoch is read, and the keys are claimed, after the last lock on a cached row. One
         // that is new is locked only by its insert. Otherwise the two servers can work at once.
-        let has_new_row = cached.iter().any(|(_, slot)| slot.before.is_none());
-        let write = session.write(&ledger, &changes, has_new_row);
+        let has_new_row = cached.iter().any(|(_, slot)| slot.before.is_none() && !slot.has_new_id);
+        let to_show = keys_to_show(&ledger, &mut verdicts);
+        let then_load = (has_new_row || !to_show.is_empty()).then_some(&to_show[..]);
+        let write = session.write(&ledger, &changes, then_load);
         let claim = self.claim(&epoch, &cached);
-        let claim = if has_new_row {
-            if write.await?.is_some_and(|standing| standing.epoch != epoch) {
+        let (loaded, claim) = if has_new_row {
+            let loaded = write.await?;
+            if loaded.as_ref().is_some_and(|loaded| loaded.standing.epoch != epoch) {
                 return Err(store::Error::Conflict.into());
             }
-            claim.await
+            (loaded, claim.await)
         } else {
-            let (written, claim) = tokio::join!(write, claim);
-            written?;
-            claim
+            let (loaded, claim) = tokio::join!(write, claim);
+            (loaded?, claim)
         };
         let claim = claim.map_err(|error| Abort::Unclaimed(epoch, error))?;
-
-        session.commit().await.map_err(|error| {
-            tracing::error!(%error, "a commit was not acknowledged");
-            Abort::CommitUnacknowledged
-        })?;
 
         // A row that was never there was never locked, so someone may have made it since.
         let held =
             cached.into_iter().filter(|(_, slot)| slot.before.is_some() || slot.after.is_some());
         let publish = held.map(|(key, slot)| (key.clone(), slot.after.clone())).collect();
+        loaded.into_iter().for_each(|loaded| absorb(&mut ledger, loaded, None));
+        for cart in carts_to_show(&mut verdicts) {
+            if let Err(Stop::Fault(message)) = cart.check_supply(&ledger) {
+                return Err(store::Error::Refused { code: 0, message }.into());
+            }
+        }
+
+        session.commit().await.map_err(|error| {
+            tracing::error!(%error, "a commit was not acknowledged");
+            Abort::CommitUnacknowledged
+        })?;
         Ok(Committed { verdicts, claim, publish })
     }
 
@@ -302,6 +313,22 @@ impl Engine {
     }
 }
 
+fn carts_to_show(verdicts: &mut [Verdict]) -> impl Iterator<Item = &mut PricedCart> {
+    verdicts.iter_mut().filter_map(|verdict| match verdict {
+        Verdict::Decided(Ok(Outcome { resource: Resource::Cart(cart), .. })) => Some(cart),
+        _ => None,
+    })
+}
+
+/// What the answers need and the decisions did not, sorted.
+fn keys_to_show(ledger: &Ledger, verdicts: &mut [Verdict]) -> Vec<Key> {
+    let related = carts_to_show(verdicts).flat_map(|cart| cart.cart.related_keys());
+    let missing: HashSet<_> = related.filter(|key| !ledger.has(key)).collect();
+    let mut keys = Vec::from_iter(missing);
+    keys.sort_unstable();
+    keys
+}
+
 /// Rolls back whatever was not committed, and gives the connection back.
 async fn close_session(opened: store::Result<Session>) {
     if let Ok(mut session) = opened {
@@ -351,10 +378,10 @@ fn decide(
     busy: &HashMap<Key, LockedBy>,
     wanted: &mut Vec<(Key, Access)>,
 ) -> Option<Verdict> {
-    let needs = match write.call.request.decide(ledger) {
+    let needs = match write.call.request.decide(ledger).map_err(Error::from_stop) {
         Ok(outcome) => return Some(Verdict::Decided(Ok(outcome))),
-        Err(Stop::Refused(refusal)) => return Some(Verdict::Decided(Err(refusal))),
-        Err(Stop::Needs(needs)) => needs,
+        Err(Ok(error)) => return Some(Verdict::Decided(Err(error))),
+        Err(Err(needs)) => needs,
     };
     let locks = || needs.iter().filter(|(_, access)| *access == Access::Locked);
     write.add_needs(locks().cloned());
@@ -379,6 +406,6 @@ fn answer(mut batch: Batch, writes: Vec<Write>, verdicts: Vec<Verdict>) {
     }
     drop(batch);
     for (write, result) in decided {
-        write.answer(result.map_err(Error::Refused));
+        write.answer(result);
     }
 }

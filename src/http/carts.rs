@@ -135,7 +135,7 @@ async fn update_cart(
 
 /// Erase a cart
 ///
-/// Deletes its rows and its cached copy. Its orders stay.
+/// Deletes its rows and its cached copy. Its orders stay, and one that is pending is still this cart's.
 #[utoipa::path(delete, path = "/v1/carts/{cart}", responses((status = 204)))]
 async fn erase_cart(State(app): State<App>, cart: CartAccess, ticket: Ticket) -> Answer {
     Ok(respond::written(

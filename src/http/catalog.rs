@@ -154,7 +154,7 @@ async fn adjust_stock(
 
 /// Create or replace a discount code
 ///
-/// Its count of uses stays.
+/// Its count of uses stays. So does a limit or a time that is left out, and null clears it.
 #[utoipa::path(put, path = "/admin/discounts/{code}", request_body = DiscountInput, responses((status = 200, body = DiscountView)))]
 async fn put_discount(
     admin: Admin,

@@ -64,7 +64,7 @@ impl RateLimit {
 #[derive(Clone, Copy)]
 pub struct Peer(pub IpAddr);
 
-/// Names the network that a request came from. It has a slash, so it is never a cart's id.
+/// Names the network that a request came from. It has a space, so it is never a cart's id.
 pub struct Client(pub String);
 
 impl FromRequestParts<App> for Client {
@@ -72,7 +72,8 @@ impl FromRequestParts<App> for Client {
 
     async fn from_request_parts(parts: &mut Parts, app: &App) -> Answer<Self> {
         let Peer(peer) = *parts.extensions.get().ok_or(Trouble::Internal)?;
-        Ok(Self(client_network(peer, &parts.headers, &app.config.trusted_proxies)))
+        let network = client_network(peer, &parts.headers, &app.config.trusted_proxies);
+        Ok(Self(format!("network {network}")))
     }
 }
 

@@ -12,7 +12,6 @@ use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::Registry;
 
 use super::problem::ForLog;
-use crate::shop::values::is_plain;
 
 pub const REQUEST_ID: HeaderName = HeaderName::from_static("x-request-id");
 
@@ -70,6 +69,10 @@ pub struct Visit {
     path: CompactString,
     id: Option<CompactString>,
     trace_id: Option<CompactString>,
+}
+
+fn is_plain(id: &str) -> bool {
+    id.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"._:@-".contains(&byte))
 }
 
 /// The trace id of a W3C `traceparent`.

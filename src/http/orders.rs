@@ -16,6 +16,7 @@ use crate::shop::cart::MAX_LINES;
 use crate::shop::checkout::{Basket, Checkout};
 use crate::shop::command::{Command, OrderChange};
 use crate::shop::edit::Item;
+use crate::shop::order::IfStatus;
 use crate::shop::values::{
     Amount, Attributes, BalanceId, Code, Currency, CustomerId, HoldSeconds, OrderId,
 };
@@ -112,7 +113,7 @@ async fn get_order(State(app): State<App>, _: Backend, Param(id): Param<OrderId>
 
 /// Confirm an order that is paid
 ///
-/// An expired order takes all it needs again, or fails with `refund_required`.
+/// An expired order takes all it needs again. `refund_required` says that it cannot be fulfilled.
 #[utoipa::path(post, path = "/v1/orders/{order}/confirm", responses((status = 200, body = OrderView)))]
 async fn confirm_order(
     State(app): State<App>,
@@ -123,17 +124,25 @@ async fn confirm_order(
     write(app, ticket, Command::Order(id, OrderChange::Confirm)).await
 }
 
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+#[schema(example = json!({"if_status": "pending"}))]
+struct Cancellation {
+    /// With `pending`, only an order that is pending or has expired is cancelled. Any other is 409.
+    if_status: Option<IfStatus>,
+}
+
 /// Cancel an order, for good
 ///
 /// Returns its stock, code use and balance once, whether or not it was confirmed.
-#[utoipa::path(post, path = "/v1/orders/{order}/cancel", responses((status = 200, body = OrderView)))]
+#[utoipa::path(post, path = "/v1/orders/{order}/cancel", request_body = Option<Cancellation>, responses((status = 200, body = OrderView)))]
 async fn cancel_order(
     State(app): State<App>,
     _: Backend,
     Param(id): Param<OrderId>,
-    ticket: Ticket,
+    Write(body, ticket): Write<Cancellation>,
 ) -> Answer {
-    write(app, ticket, Command::Order(id, OrderChange::Cancel)).await
+    write(app, ticket, Command::Order(id, OrderChange::Cancel(body.if_status))).await
 }
 
 #[derive(Deserialize, ToSchema)]

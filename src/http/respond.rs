@@ -61,7 +61,7 @@ fn resource(status: StatusCode, resource: Resource) -> Response {
         other => return json(status, &Shown(other)),
     };
     let mut response = with_body(status, rendered.json);
-    let etag = HeaderValue::from_bytes(&rendered.etag).expect("it is hex digits in quotes");
+    let etag = HeaderValue::from_str(&rendered.etag).expect("it is hex digits in quotes");
     response.headers_mut().insert(header::ETAG, etag);
     response
 }
@@ -105,7 +105,7 @@ pub fn tags(headers: &HeaderMap, name: HeaderName) -> Option<Tags> {
 pub fn unless_unchanged(mut response: Response, if_none_match: Option<Tags>) -> Response {
     if if_none_match
         .zip(response.headers().get(header::ETAG))
-        .is_some_and(|(tags, etag)| tags.contain(etag.as_bytes()))
+        .is_some_and(|(tags, etag)| tags.contain(etag.to_str().unwrap_or_default()))
     {
         *response.status_mut() = StatusCode::NOT_MODIFIED;
         *response.body_mut() = Body::empty();

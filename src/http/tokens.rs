@@ -21,8 +21,6 @@ use crate::shop::values::{CartId, Token, digest};
 pub struct Guests(Vec<hmac::Key>);
 
 impl Guests {
-    const PREFIX: &str = "guest-";
-
     pub fn new(secrets: &[String]) -> Self {
         Self(
             secrets
@@ -33,7 +31,7 @@ impl Guests {
     }
 
     pub fn issue(&self) -> Option<(CartId, String)> {
-        let id = format!("{}{:032x}", Self::PREFIX, rand::random::<u128>());
+        let id = format!("{}{:032x}", CartId::GUEST_PREFIX, rand::random::<u128>());
         let token =
             format!("{id}.{}", const_hex::encode(hmac::sign(self.0.first()?, id.as_bytes())));
         Some((CartId::stored(id), token))
@@ -41,7 +39,7 @@ impl Guests {
 
     pub fn verify(&self, token: &str) -> Option<CartId> {
         let (id, signature) =
-            token.split_once('.').filter(|(id, _)| id.starts_with(Self::PREFIX))?;
+            token.split_once('.').filter(|(id, _)| id.starts_with(CartId::GUEST_PREFIX))?;
         let signature: [u8; 32] = const_hex::decode_to_array(signature).ok()?;
         self.0
             .iter()
@@ -55,6 +53,8 @@ pub struct JwtConfig {
     pub secrets: Vec<String>,
     pub issuer: String,
     pub audience: String,
+    /// The claim that must be `audience`, or list it.
+    pub audience_claim: String,
     /// The claim that names the cart.
     pub cart_claim: String,
 }
@@ -127,8 +127,8 @@ impl Jwts {
             header_of(token).ok_or_else(|| unauthorized("this is not a valid key or token"))?;
         let mut validation = Validation::new(header.alg);
         validation.set_issuer(&[&self.config.issuer]);
-        validation.set_audience(&[&self.config.audience]);
-        validation.set_required_spec_claims(&["exp", "iss", "aud"]);
+        validation.validate_aud = false;
+        validation.set_required_spec_claims(&["exp", "iss"]);
         validation.validate_nbf = true;
         validation.leeway = LEEWAY_SECONDS;
 
@@ -146,16 +146,28 @@ impl Jwts {
             reason = match jsonwebtoken::decode::<Json>(token, key, &validation)
                 .map_err(jsonwebtoken::errors::Error::into_kind)
             {
-                Ok(decoded) => return Ok(decoded.claims.0),
+                Ok(decoded) => match self.wrong_audience(&decoded.claims.0) {
+                    Some(reason) => reason,
+                    None => return Ok(decoded.claims.0),
+                },
                 Err(ErrorKind::ExpiredSignature) => "it has expired".into(),
                 Err(ErrorKind::ImmatureSignature) => "its time has not begun".into(),
                 Err(ErrorKind::InvalidIssuer) => "it is from another issuer".into(),
-                Err(ErrorKind::InvalidAudience) => "it is for another audience".into(),
                 Err(ErrorKind::MissingRequiredClaim(claim)) => format!("it has no \"{claim}\""),
                 Err(_) => reason,
             };
         }
         Err(unauthorized(format!("the token is refused: {reason}")))
+    }
+
+    fn wrong_audience(&self, claims: &Value) -> Option<String> {
+        let JwtConfig { audience, audience_claim, .. } = &self.config;
+        match &claims[audience_claim] {
+            Value::Null => Some(format!("it has no \"{audience_claim}\"")),
+            Value::String(named) if named == audience => None,
+            Value::Array(listed) if listed.iter().any(|named| named == audience) => None,
+            _ => Some("it is for another audience".into()),
+        }
     }
 
     /// Fetches the keys again if they are old or lack the token's. If that fails, the old ones serve.

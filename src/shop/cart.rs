@@ -6,9 +6,13 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
+use super::discount::CodeUses;
 use super::event::Event;
 use super::ledger::{Access, Ledger, Ruling};
+use super::order::Order;
+use super::record::{Entity, Key};
 use super::refusal::Refusal;
+use super::stock::Stock;
 use super::values::{
     Attributes, CartId, Code, Currency, LineId, Money, OrderId, Sku, Time, Token, digest,
 };
@@ -22,7 +26,7 @@ pub struct Cart {
     pub currency: Currency,
     pub attributes: Attributes,
     pub discount_code: Option<Code>,
-    /// The latest checkout. Only that order itself says whether it is still pending.
+    /// The only order of this cart that may yet be paid. That order itself says whether it is pending.
     pub last_order: Option<OrderId>,
     pub updated_at: Time,
     /// Whether this version has been reported as abandoned.
@@ -92,6 +96,26 @@ impl Cart {
         }
     }
 
+    /// The shopper has not changed the cart, so its version stays.
+    pub fn set_last_order(ledger: &mut Ledger, id: &CartId, order: Option<OrderId>) -> Ruling {
+        let cart = Self::get(ledger, id, Access::Locked)?;
+        if cart.version == 0 && order.is_none() {
+            // It had been erased, and was kept only to name its order.
+            return ledger.remove::<Self>(id);
+        }
+        // A cart with a new order is in use, so it is not idle.
+        let updated_at = if order.is_some() { ledger.now } else { cart.updated_at };
+        ledger.put(id, Self { last_order: order, updated_at, ..Self::clone(&cart) });
+        Ok(())
+    }
+
+    /// The records beside the catalog that showing this cart may take.
+    pub fn related_keys(&self) -> impl Iterator<Item = Key> {
+        (self.skus().map(Stock::key))
+            .chain(self.last_order.as_ref().map(Order::key))
+            .chain(self.discount_code.as_ref().map(CodeUses::key))
+    }
+
     /// Puts `line` last.
     pub fn push(&mut self, line: Line) {
         let position = self.lines.last().map_or(1, |last| last.position + 1);
@@ -105,6 +129,20 @@ impl Cart {
     /// The units of `sku` over all its lines.
     pub fn units_of(&self, sku: &Sku) -> i64 {
         self.lines.iter().filter(|line| line.sku == *sku).map(|line| line.quantity).sum()
+    }
+
+    /// For each line, the units of its SKU over all lines.
+    pub fn units_of_each_sku(&self) -> impl Iterator<Item = (&Sku, i64)> {
+        let mut totals = foldhash::HashMap::<_, i64>::default();
+        // Only a line with attributes can share its SKU with another.
+        if self.lines.iter().any(|line| !line.variant.is_empty()) {
+            self.lines
+                .iter()
+                .for_each(|line| *totals.entry(&line.sku).or_default() += line.quantity);
+        }
+        self.lines
+            .iter()
+            .map(move |line| (&line.sku, *totals.get(&line.sku).unwrap_or(&line.quantity)))
     }
 
     pub fn attribute_bytes(&self) -> usize {
@@ -131,9 +169,20 @@ pub struct IdleRules {
     pub expire_after: Duration,
 }
 
-/// Reports or erases a cart if it has been idle for long enough.
+/// An order that may yet be paid stays the cart's, so that the next checkout replaces it.
+pub fn erase(ledger: &mut Ledger, id: &CartId) -> Ruling {
+    let cart = Cart::get(ledger, id, Access::Locked)?;
+    let unpaid = Order::unpaid_for(ledger, &cart, Access::Locked)?;
+    ledger.remove::<Cart>(id)?;
+    Cart::set_last_order(ledger, id, unpaid.map(|(id, _)| id))
+}
+
+/// Reports or erases a cart if it has been idle for long enough. One that is being paid for is not idle.
 pub fn tidy(ledger: &mut Ledger, id: &CartId, rules: IdleRules) -> Ruling {
     let Some(cart) = ledger.lock::<Cart>(id)? else { return Ok(()) };
+    if Order::pending_for(ledger, &cart, Access::Fresh)?.is_some() {
+        return Ok(());
+    }
     let now = ledger.now;
     if cart.updated_at.plus(rules.abandon_after) <= now && !cart.abandoned && !cart.lines.is_empty()
     {

@@ -9,7 +9,7 @@ use utoipa::ToSchema;
 use super::ledger::{Ledger, Ruling};
 use super::record::{Entity, Key};
 use super::refusal::Refusal;
-use super::values::{Amount, Amounts, Currency, Limit, Money, Name, Sku, Token};
+use super::values::{Amount, Amounts, Currency, Limit, Money, Name, Sku, Token, Update};
 
 /// Counts the changes to products and discounts.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -99,18 +99,21 @@ pub struct ProductInput {
     pub name: Name,
     /// The price in each currency that it is sold in, in minor units.
     pub prices: BTreeMap<Currency, Amount>,
-    /// How many one customer may buy, over all their orders.
-    pub limit_per_customer: Option<Limit>,
+    /// How many one customer may buy, over all their orders. If left out it stays, and null clears it.
+    #[serde(default)]
+    #[schema(value_type = Option<Limit>)]
+    pub limit_per_customer: Update<Limit>,
 }
 
 pub fn put_product(ledger: &mut Ledger, sku: &Sku, input: &ProductInput) -> Ruling {
     if input.prices.is_empty() {
         return Err(Refusal::invalid("prices: a product needs at least one").into());
     }
+    let stored_limit = ledger.lock::<Product>(sku)?.and_then(|stored| stored.limit_per_customer);
     let product = Product {
         name: input.name.clone(),
         prices: Amounts::default().with(&input.prices),
-        limit_per_customer: input.limit_per_customer.map(Limit::get),
+        limit_per_customer: input.limit_per_customer.apply(stored_limit, Limit::get),
         withdrawn: false,
         revision: 0,
     };

@@ -10,22 +10,22 @@ use super::cart::Cart;
 use super::catalog::Product;
 use super::discount::{self, CodeUses, Discount};
 use super::edit::{self, Item};
-use super::ledger::{Access, Ledger, Need, Ruling};
+use super::ledger::{Access, Ledger, Need, Ruling, Stop};
 use super::order::{self, Order, OrderLine, Status, Terms};
 use super::pricing::{PricedCart, Tags};
 use super::record::Entity;
 use super::refusal::Refusal;
-use super::stock::Stock;
+use super::stock::{self, Stock};
 use super::values::{
     Amount, Attributes, BalanceId, CartId, Code, Currency, CustomerId, HoldSeconds, MAX_MONEY,
-    Name, OrderId, Sku, Token,
+    Money, Name, OrderId, Sku, Token,
 };
 
 #[derive(Clone, Debug, Default, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 #[schema(example = json!({"customer": "u42", "tax": 200, "shipping": 495}))]
 pub struct Checkout {
-    /// Whose limits the order counts against. For a cart, the cart's id if left out.
+    /// Whose limits the order counts against. If left out, the cart's id, unless it is a guest's.
     pub customer: Option<CustomerId>,
     pub tax: Option<Amount>,
     pub shipping: Option<Amount>,
@@ -82,12 +82,16 @@ pub fn check_out(
     if let Some(tags) = if_match {
         tags.check(ledger, id, Access::Fresh)?;
     }
-    let priced = PricedCart::get(ledger, id, Access::Fresh)?;
+    let priced = PricedCart::get_whole(ledger, id, Access::Fresh)?;
     // Only a matching tag shows that the shopper has seen the price without the code.
     if let (Err(reason), Some(code)) = (priced.reduction(0), &cart.discount_code)
         && if_match.is_none_or(Tags::is_wildcard)
     {
-        return Err(Refusal::DiscountUnavailable { discount_code: code.clone(), reason }.into());
+        let discount_code = code.clone();
+        return Err(Stop::Refused(match reason {
+            discount::USED_UP => Refusal::DiscountUsedUp { discount_code },
+            _ => Refusal::DiscountUnavailable { discount_code, reason },
+        }));
     }
     let mut terms = terms(&priced, checkout)?;
     terms.customer.get_or_insert_with(|| CustomerId::stored(&**id));
@@ -95,16 +99,24 @@ pub fn check_out(
     if let Some((pending_id, pending)) = Order::pending_for(ledger, &cart, Access::Locked)? {
         if pending.expires_at <= ledger.now {
             order::expire(ledger, &pending_id)?;
-        } else if pending.terms.is_same_checkout(&terms) {
+        } else if pending.terms.is_same_checkout(&terms)
+            && pending.balance_used == balance_to_use(ledger, &terms, pending.balance_used)?
+        {
+            for (sku, units) in pending.tracked_units() {
+                stock::missing_from_shelf(ledger, sku, units)?.map_or(Ok(()), Err)?;
+            }
+            if checkout.hold_seconds.is_some() {
+                order::extend(ledger, &pending_id, checkout.hold_seconds)?;
+            }
             return Ok(Placed { id: pending_id, is_new: false });
         } else {
-            order::cancel(ledger, &pending_id)?;
+            order::cancel(ledger, &pending_id, None)?;
         }
     }
     let placed = place(ledger, terms, Some((id.clone(), cart.version)), checkout, receipt)?;
-    // The shopper sees no change, so the version stays. The cart is in use, so it is not idle.
-    let last_order = Some(placed.id.clone());
-    ledger.put(id, Cart { last_order, updated_at: ledger.now, ..Cart::clone(&cart) });
+    Cart::set_last_order(ledger, id, Some(placed.id.clone()))?;
+    // Each read of the cart shows its order, so that is worth caching at once.
+    ledger.touch(&Order::key(&placed.id))?;
     Ok(placed)
 }
 
@@ -119,10 +131,11 @@ pub fn buy_now(
     for item in &basket.items {
         edit::add(ledger, &mut cart, &item.sku, item.quantity, &item.attributes)?;
     }
-    if let Some(code) = &basket.discount_code {
-        discount::check_valid(ledger, code, &cart.currency, Access::Fresh)?;
+    if let Some(typed) = &basket.discount_code {
+        let code = discount::resolve(ledger, typed, Access::Fresh)?;
+        discount::check_valid(ledger, &code, &cart.currency, Access::Fresh)?;
+        cart.discount_code = Some(code);
     }
-    cart.discount_code = basket.discount_code.clone();
     cart.attributes = basket.attributes.clone();
     cart.check_attribute_bytes(0)?;
     let priced = PricedCart::new(ledger, CartId::stored(""), Arc::new(cart), Access::Fresh)?;
@@ -161,6 +174,14 @@ fn terms(priced: &PricedCart, checkout: &Checkout) -> Result<Terms, Refusal> {
     Ok(terms)
 }
 
+/// `held` is what the cart's own pending order has taken from the balance.
+fn balance_to_use(ledger: &Ledger, terms: &Terms, held: Money) -> Ruling<Money> {
+    let Some(id) = &terms.balance else { return Ok(0) };
+    let amount = balance::amount(ledger, id, &terms.currency)?;
+    let amount = amount.ok_or_else(|| Refusal::UnknownBalance { balance: id.clone() })?;
+    Ok(terms.total().min(amount + held))
+}
+
 fn place(
     ledger: &mut Ledger,
     terms: Terms,
@@ -169,12 +190,7 @@ fn place(
     receipt: Option<&Token>,
 ) -> Ruling<Placed> {
     ledger.require(terms.locks())?;
-    let balance_used = match &terms.balance {
-        Some(id) => balance::amount(ledger, id, &terms.currency)?
-            .ok_or_else(|| Refusal::UnknownBalance { balance: id.clone() })?
-            .min(terms.total()),
-        None => 0,
-    };
+    let balance_used = balance_to_use(ledger, &terms, 0)?;
     let id = OrderId::new(ledger.now, rand::random());
     let mut order = Order {
         status: Status::Pending,

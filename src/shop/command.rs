@@ -12,8 +12,8 @@ use super::job::{self, Job, JobInput, JobKind};
 use super::ledger::{Access, Ledger, Need, Ruling, Stop};
 use super::listing::{self, Listing};
 use super::merge::{self, Strategy};
-use super::order::{self, Order};
-use super::pricing::Tags;
+use super::order::{self, IfStatus, Order};
+use super::pricing::{PricedCart, Tags};
 use super::record::{Entity, Key};
 use super::refusal::Refusal;
 use super::stock::{self, Stock, StockInput};
@@ -63,7 +63,7 @@ pub enum CartChange {
 #[derive(Clone, Copy, Debug)]
 pub enum OrderChange {
     Confirm,
-    Cancel,
+    Cancel(Option<IfStatus>),
     Extend(Option<HoldSeconds>),
     Expire,
 }
@@ -206,24 +206,27 @@ impl Command {
         let placed = |ledger: &Ledger, Placed { id, is_new }| {
             outcome(Subject::Order(id).show(ledger)?, is_new)
         };
-        let mut remarks = Vec::new();
         match self {
             Self::Cart { id, if_match, change } => {
                 if let Some(tags) = if_match {
                     tags.check(ledger, id, Access::Cached)?;
                 }
-                match change {
+                let remarks = match change {
                     CartChange::Edit(actions) => {
                         return outcome(Resource::Cart(edit::edit(ledger, id, actions)?), false);
                     }
+                    CartChange::Erase => {
+                        return cart::erase(ledger, id).and(outcome(Resource::Nothing, false));
+                    }
                     CartChange::SetDiscount(code) => {
-                        discount::set_on_cart(ledger, id, code.as_ref())?
+                        discount::set_on_cart(ledger, id, code.as_ref()).map(|()| Vec::new())?
                     }
                     CartChange::Merge { from, strategy } => {
-                        remarks = merge::merge(ledger, id, from, *strategy)?
+                        merge::merge(ledger, id, from, *strategy)?
                     }
-                    CartChange::Erase => ledger.remove::<Cart>(id)?,
-                }
+                };
+                let cart = PricedCart { remarks, ..PricedCart::get(ledger, id, Access::Cached)? };
+                return outcome(Resource::Cart(cart), false);
             }
             Self::Checkout { id, if_match, checkout } => {
                 let order = checkout::check_out(ledger, id, checkout, if_match.as_ref(), receipt)?;
@@ -234,7 +237,9 @@ impl Command {
                 return placed(ledger, order);
             }
             Self::Order(id, OrderChange::Confirm) => order::confirm(ledger, id)?,
-            Self::Order(id, OrderChange::Cancel) => order::cancel(ledger, id)?,
+            Self::Order(id, OrderChange::Cancel(condition)) => {
+                order::cancel(ledger, id, *condition)?
+            }
             Self::Order(id, OrderChange::Extend(seconds)) => order::extend(ledger, id, *seconds)?,
             Self::Order(id, OrderChange::Expire) => order::expire(ledger, id)?,
             Self::PutProduct(sku, input) => catalog::put_product(ledger, sku, input)?,
@@ -257,12 +262,10 @@ impl Command {
                 Catalog::reset(ledger)?;
             }
         }
-        let mut resource =
-            self.subject().map_or(Ok(Resource::Nothing), |subject| subject.show(ledger))?;
-        if let Resource::Cart(cart) = &mut resource {
-            cart.remarks = remarks;
-        }
-        outcome(resource, false)
+        outcome(
+            self.subject().map_or(Ok(Resource::Nothing), |subject| subject.show(ledger))?,
+            false,
+        )
     }
 
     fn replay(&self, ledger: &Ledger, receipt: &Receipt) -> Ruling<Outcome> {

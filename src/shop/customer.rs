@@ -25,10 +25,14 @@ pub struct Purchase {
 
 /// Locks a customer and lists what they have bought, the orders of this batch included.
 fn purchases(ledger: &mut Ledger, customer: Option<&CustomerId>) -> Ruling<Vec<Purchase>> {
-    let id = customer.ok_or(Refusal::CustomerRequired)?;
-    if ledger.lock::<Customer>(id)?.is_none() {
-        // Only a row can be locked: of two batches that insert this one, one starts again.
-        ledger.put(id, Customer);
+    let as_typed = customer.ok_or(Refusal::CustomerRequired)?;
+    let id = &as_typed.canonical();
+    // An instance of release 0.1.0 that runs beside this one locks the id as it was typed.
+    for id in [id, as_typed] {
+        if ledger.lock::<Customer>(id)?.is_none() {
+            // Only a row can be locked: of two batches that insert this one, one starts again.
+            ledger.put(id, Customer);
+        }
     }
     let stored = ledger.get::<Purchases>(id, Access::Fresh)?;
     let mut purchases = stored.map(|stored| stored.0.clone()).unwrap_or_default();
@@ -45,7 +49,11 @@ fn purchases(ledger: &mut Ledger, customer: Option<&CustomerId>) -> Ruling<Vec<P
     Ok(purchases)
 }
 
-pub fn check_purchase_limits(ledger: &mut Ledger, terms: &Terms) -> Ruling {
+pub fn check_purchase_limits(
+    ledger: &mut Ledger,
+    terms: &Terms,
+    buyer: Option<&CustomerId>,
+) -> Ruling {
     let units = units_by_sku(terms.lines.iter());
     let products = ledger.get_each::<Product>(units.keys().copied(), Access::Fresh)?;
     let limits = products.iter().map(|product| product.as_ref()?.limit_per_customer);
@@ -54,7 +62,7 @@ pub fn check_purchase_limits(ledger: &mut Ledger, terms: &Terms) -> Ruling {
     if limited.is_empty() {
         return Ok(());
     }
-    let purchases = purchases(ledger, terms.customer.as_ref())?;
+    let purchases = purchases(ledger, buyer)?;
     for ((sku, units), limit) in limited {
         let bought: i64 = purchases
             .iter()

@@ -9,7 +9,7 @@ use super::cart::{Cart, Line, MAX_LINES};
 use super::catalog::Product;
 use super::ledger::{Access, Ledger, Need, Ruling};
 use super::order::Order;
-use super::pricing::PricedCart;
+use super::pricing::{Notice, PricedCart};
 use super::record::Entity;
 use super::refusal::Refusal;
 use super::stock::Stock;
@@ -79,8 +79,9 @@ pub fn edit(ledger: &mut Ledger, id: &CartId, actions: &[Action]) -> Ruling<Pric
         ledger.add_effort(actions.len() * before.lines.len() / 20);
     }
     let mut cart = Cart::clone(&before);
+    let mut remarks = Vec::new();
     for action in actions {
-        apply(ledger, &mut cart, action)?;
+        apply(ledger, &mut cart, action, &mut remarks)?;
     }
 
     // Only growth is checked, so that a line that has become too much never blocks another edit.
@@ -99,7 +100,7 @@ pub fn edit(ledger: &mut Ledger, id: &CartId, actions: &[Action]) -> Ruling<Pric
     cart.check_attribute_bytes(before.attribute_bytes())?;
     let may_cost_more = !grown.is_empty() || cart.currency != before.currency;
     cart.save(ledger, id, &before);
-    let priced = PricedCart::get(ledger, id, Access::Cached)?;
+    let priced = PricedCart { remarks, ..PricedCart::get(ledger, id, Access::Cached)? };
     if may_cost_more && priced.exceeds_max_total() {
         return Err(Refusal::total_too_large().into());
     }
@@ -142,8 +143,7 @@ impl Cap {
             && !stock.can_supply(allowed)
         {
             let held = carts.iter().map(|cart| held_for(ledger, cart, sku));
-            let available = stock.left() + held.sum::<Ruling<i64>>()?;
-            if available < allowed {
+            if let Some(available) = stock.shortage(allowed, held.sum::<Ruling<i64>>()?) {
                 let refusal = Refusal::OutOfStock { sku: sku.clone(), available };
                 return Ok(Some(Self { units: available, refusal }));
             }
@@ -176,7 +176,8 @@ pub fn add(
     let variant = Line::variant_of(attributes);
     if let Some(line) = cart.lines.iter_mut().find(|line| line.is(sku, &variant)) {
         line.quantity += quantity.get();
-        line.price_seen = Some(price);
+        // An add may come from anywhere in the shop, so it does not show that a new price was seen.
+        line.price_seen.get_or_insert(price);
         if line.quantity > Quantity::MAX {
             return Err(Refusal::sku_limit("the quantity of a line", Quantity::MAX, sku).into());
         }
@@ -195,7 +196,7 @@ pub fn add(
     Ok(())
 }
 
-fn apply(ledger: &Ledger, cart: &mut Cart, action: &Action) -> Ruling {
+fn apply(ledger: &Ledger, cart: &mut Cart, action: &Action, remarks: &mut Vec<Notice>) -> Ruling {
     match action {
         Action::Add { sku, quantity, attributes } => add(ledger, cart, sku, *quantity, attributes)?,
         Action::SetQuantity { line_id, quantity } if quantity.get() > 0 => {
@@ -203,7 +204,13 @@ fn apply(ledger: &Ledger, cart: &mut Cart, action: &Action) -> Ruling {
             let line = line.ok_or_else(|| Refusal::LineNotFound { line_id: line_id.clone() })?;
             match Product::price(product(ledger, &line.sku)?.as_deref(), &line.sku, &cart.currency)
             {
-                Ok(price) => line.price_seen = Some(price),
+                Ok(price) => {
+                    // This clears the notice, so whoever asks for more is told one last time.
+                    remarks.extend(
+                        Notice::of_price(line, price).filter(|_| quantity.get() > line.quantity),
+                    );
+                    line.price_seen = Some(price);
+                }
                 Err(refusal) if quantity.get() > line.quantity => return Err(refusal.into()),
                 Err(_) => {}
             }

@@ -19,6 +19,9 @@ pub enum Event {
     OrderExpired(OrderEvent),
     #[serde(rename = "stock.depleted")]
     StockDepleted { sku: Sku },
+    /// A count has left fewer on hand than pending orders hold.
+    #[serde(rename = "stock.short")]
+    StockShort { sku: Sku, on_hand: i64, reserved: i64 },
     #[serde(rename = "cart.abandoned")]
     CartAbandoned { cart_id: CartId, version: i64 },
 }

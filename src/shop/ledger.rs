@@ -29,6 +29,8 @@ pub type Need = (Key, Access);
 #[derive(Debug)]
 pub enum Stop {
     Refused(Refusal),
+    /// What is stored makes no sense, which is no fault of the caller.
+    Fault(String),
     /// Load these and run the rule again.
     Needs(Vec<Need>),
 }
@@ -46,6 +48,8 @@ pub struct Slot {
     access: Access,
     /// Its cached copy is to be replaced, even if it did not change.
     touched: bool,
+    /// Its id was drawn in this batch, so nobody can have asked for it yet.
+    pub has_new_id: bool,
     pub before: Option<Record>,
     pub after: Option<Record>,
 }
@@ -53,6 +57,11 @@ pub struct Slot {
 impl Slot {
     pub fn is_changed(&self) -> bool {
         self.before != self.after
+    }
+
+    /// Whether the cache must be told, if it holds this kind of record.
+    pub fn must_be_claimed(&self) -> bool {
+        self.touched || !self.has_new_id
     }
 }
 
@@ -95,7 +104,13 @@ impl Ledger {
 
     /// Takes in a record as it is stored, `None` if there is no such record.
     pub fn load(&mut self, key: Key, access: Access, record: Option<Record>) {
-        let slot = Slot { access, touched: false, before: record.clone(), after: record };
+        let slot = Slot {
+            access,
+            touched: false,
+            has_new_id: false,
+            before: record.clone(),
+            after: record,
+        };
         self.slots.insert(key, slot);
     }
 
@@ -105,6 +120,10 @@ impl Ledger {
             None if access == Access::Cached && key.kind.is_in_catalog() => self.catalog.get(key),
             _ => None,
         }
+    }
+
+    pub fn has(&self, key: &Key) -> bool {
+        self.slots.contains_key(key)
     }
 
     /// Whether the record was looked for, and was not stored.
@@ -122,6 +141,7 @@ impl Ledger {
     pub fn get<T: Entity>(&self, id: &T::Id, access: Access) -> Ruling<Option<Arc<T>>> {
         let key = T::key(id);
         match self.find(&key, access) {
+            Some(Some(Record::Unreadable(why))) => Err(Stop::Fault(why.to_string())),
             Some(record) => Ok(record.as_ref().and_then(T::from_record).cloned()),
             None => Err(Stop::Needs(vec![(key, access)])),
         }
@@ -137,7 +157,8 @@ impl Ledger {
         for id in ids {
             match self.get(id, access) {
                 Ok(entity) => found.push(entity),
-                Err(_) => missing.push((T::key(id), access)),
+                Err(Stop::Needs(needs)) => missing.extend(needs),
+                Err(stop) => return Err(stop),
             }
         }
         if missing.is_empty() { Ok(found) } else { Err(Stop::Needs(missing)) }
@@ -165,6 +186,7 @@ impl Ledger {
     /// Adds a record under an id that was just drawn at random, and so needs no look-up.
     pub fn create<T: Entity>(&mut self, id: &T::Id, entity: T) {
         self.load(T::key(id), Access::Locked, None);
+        self.locked_slot(&T::key(id)).has_new_id = true;
         self.put(id, entity);
     }
 
@@ -178,7 +200,7 @@ impl Ledger {
         if let Some(Record::Order(order)) = &record
             && let Some(customer) = &order.terms.customer
         {
-            self.orders_by_customer.entry(customer.clone()).or_default().push(key.clone());
+            self.orders_by_customer.entry(customer.canonical()).or_default().push(key.clone());
         }
         let weight = record.as_ref().map_or(0, Record::weight);
         let previous = std::mem::replace(&mut self.locked_slot(&key).after, record);

@@ -1,5 +1,7 @@
 //! Moves one cart into another at login. It cuts what does not fit, and never refuses.
 
+use std::sync::Arc;
+
 use serde::Deserialize;
 use utoipa::ToSchema;
 
@@ -7,13 +9,13 @@ use super::cart::{Cart, Line, MAX_ATTRIBUTE_BYTES, MAX_LINES};
 use super::catalog::Product;
 use super::edit::Cap;
 use super::ledger::{Access, Ledger, Ruling};
-use super::order::{Order, Status};
+use super::order::{self, Order, Status};
 use super::pricing::Notice;
 use super::record::Entity;
 use super::stock::Stock;
-use super::values::{CartId, Quantity};
+use super::values::{CartId, OrderId, Quantity};
 
-/// The quantity of a line that is in both carts. Every other line is kept.
+/// The quantity of a line that is in both carts. Except with `overwrite`, every other line is kept.
 #[derive(Clone, Copy, Debug, Default, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Strategy {
@@ -24,6 +26,8 @@ pub enum Strategy {
     Replace,
     /// The target's.
     Keep,
+    /// A source that has lines takes the target's place whole, with its code, attributes and currency.
+    Overwrite,
 }
 
 impl Strategy {
@@ -31,7 +35,7 @@ impl Strategy {
         match self {
             Self::Larger => target.max(source),
             Self::Sum => target + source,
-            Self::Replace => source,
+            Self::Replace | Self::Overwrite => source,
             Self::Keep => target,
         }
     }
@@ -56,8 +60,16 @@ pub fn merge(
     )?;
 
     let mut cart = Cart::clone(&before);
-    if cart.lines.is_empty() && !source.lines.is_empty() {
-        cart.currency = source.currency.clone();
+    if !source.lines.is_empty() {
+        if matches!(strategy, Strategy::Overwrite) {
+            (cart.lines, cart.discount_code, cart.attributes) = Default::default();
+        }
+        if cart.lines.is_empty() {
+            cart.currency = source.currency.clone();
+        } else if cart.currency != source.currency {
+            let (previous_currency, currency) = (source.currency.clone(), cart.currency.clone());
+            notices.push(Notice::CurrencyChanged { previous_currency, currency });
+        }
     }
     if cart.discount_code.is_none() {
         cart.discount_code = source.discount_code.clone();
@@ -72,16 +84,15 @@ pub fn merge(
     if source.attributes.0.iter().any(|(key, value)| cart.attributes.0.get(key) != Some(value)) {
         notices.push(Notice::NotCarriedOver { field: "attributes" });
     }
-    // An order that may yet be paid follows its lines, so that it takes them out when it is.
-    let has_own = Order::pending_for(ledger, &before, Access::Locked)?.is_some();
-    let unpaid = Order::last_for(ledger, &source, Access::Locked)?
-        .filter(|(_, order)| matches!(order.status, Status::Pending | Status::Expired));
-    if !has_own && unpaid.as_ref().is_some_and(|(_, order)| order.status == Status::Pending) {
-        cart.last_order = source.last_order.clone();
-    }
+    let unpaid = keep_one_order(ledger, [&before, &source])?;
     let mut bytes = cart.attribute_bytes();
     for line in &source.lines {
-        let price_seen = line.price_seen.filter(|_| source.currency == cart.currency);
+        let price_seen = if source.currency == cart.currency {
+            line.price_seen
+        } else {
+            let product = ledger.get::<Product>(&line.sku, Access::Cached)?;
+            Product::price(product.as_deref(), &line.sku, &cart.currency).ok()
+        };
         let line = Line { price_seen, ..line.clone() };
         move_line(
             ledger,
@@ -95,19 +106,38 @@ pub fn merge(
     }
 
     cart.save(ledger, into, &before);
-    if let Some((id, order)) = &unpaid {
-        let version = Cart::get(ledger, into, Access::Locked)?.version;
-        ledger.put(id, Order { cart: Some((into.clone(), version)), ..Order::clone(order) });
-    }
     let emptied = Cart {
         lines: Vec::new(),
         discount_code: None,
-        last_order: source.last_order.clone().filter(|_| unpaid.is_none()),
         attributes: Default::default(),
         ..Cart::clone(&source)
     };
     emptied.save(ledger, from, &source);
+    Cart::set_last_order(ledger, from, None)?;
+    // An order that may yet be paid follows its lines, so that it takes them out when it is.
+    if let Some((id, order)) = &unpaid
+        && source.last_order.as_ref() == Some(id)
+    {
+        let version = Cart::get(ledger, into, Access::Locked)?.version;
+        ledger.put(id, Order { cart: Some((into.clone(), version)), ..Order::clone(order) });
+        Cart::set_last_order(ledger, into, Some(id.clone()))?;
+    }
     Ok(notices)
+}
+
+/// A cart has one order that may yet be paid. Of two, the one that stays is the one that is pending,
+/// or else the newer, which the shopper is most likely paying for.
+fn keep_one_order(ledger: &mut Ledger, carts: [&Cart; 2]) -> Ruling<Option<(OrderId, Arc<Order>)>> {
+    let mut unpaid = Vec::new();
+    for cart in carts {
+        unpaid.extend(Order::unpaid_for(ledger, cart, Access::Locked)?);
+    }
+    unpaid.sort_by_key(|(_, order)| (order.status == Status::Pending, order.created_at));
+    let kept = unpaid.pop();
+    if let Some((id, _)) = unpaid.pop().filter(|(_, order)| order.status == Status::Pending) {
+        order::cancel(ledger, &id, None)?;
+    }
+    Ok(kept)
 }
 
 fn move_line(

@@ -9,6 +9,7 @@ use utoipa::ToSchema;
 
 use super::balance::{self, Balance, Movement};
 use super::cart::Cart;
+use super::catalog::Product;
 use super::customer::{check_purchase_limits, use_code};
 use super::discount::CodeUses;
 use super::event::{Event, OrderEvent};
@@ -47,9 +48,13 @@ impl Status {
     pub fn is_live(self) -> bool {
         matches!(self, Self::Pending | Self::Confirmed)
     }
+
+    pub fn is_unpaid(self) -> bool {
+        matches!(self, Self::Pending | Self::Expired)
+    }
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Order {
     pub status: Status,
     pub terms: Terms,
@@ -65,7 +70,7 @@ pub struct Order {
 }
 
 /// What was agreed. It never changes.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Terms {
     pub customer: Option<CustomerId>,
     pub currency: Currency,
@@ -77,7 +82,7 @@ pub struct Terms {
     pub balance: Option<BalanceId>,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct OrderLine {
     pub sku: Sku,
     pub variant: Token,
@@ -93,6 +98,7 @@ impl Terms {
     pub fn is_same_checkout(&self, other: &Self) -> bool {
         let unnamed = |terms: &Self| {
             let mut terms = terms.clone();
+            terms.customer = terms.customer.map(|customer| customer.canonical());
             terms.lines.iter_mut().for_each(|line| line.name = Name::stored(""));
             terms
         };
@@ -135,13 +141,15 @@ pub fn hold(seconds: Option<HoldSeconds>) -> Duration {
 }
 
 impl Order {
-    pub fn last_for(
+    /// The cart's order if it is pending, or has expired and may still be paid late.
+    pub fn unpaid_for(
         ledger: &Ledger,
         cart: &Cart,
         access: Access,
     ) -> Ruling<Option<(OrderId, Arc<Self>)>> {
         let Some(id) = &cart.last_order else { return Ok(None) };
-        Ok(ledger.get::<Self>(id, access)?.map(|order| (id.clone(), order)))
+        let order = ledger.get::<Self>(id, access)?.filter(|order| order.status.is_unpaid());
+        Ok(order.map(|order| (id.clone(), order)))
     }
 
     pub fn pending_for(
@@ -149,8 +157,20 @@ impl Order {
         cart: &Cart,
         access: Access,
     ) -> Ruling<Option<(OrderId, Arc<Self>)>> {
-        let last = Self::last_for(ledger, cart, access)?;
-        Ok(last.filter(|(_, order)| order.status == Status::Pending))
+        let unpaid = Self::unpaid_for(ledger, cart, access)?;
+        Ok(unpaid.filter(|(_, order)| order.status == Status::Pending))
+    }
+
+    /// What is left to charge.
+    pub fn due(&self) -> Money {
+        if self.status == Status::Cancelled { 0 } else { self.terms.total() - self.balance_used }
+    }
+
+    /// Whose limits the order counts against. A guest cart's own id is nobody.
+    fn buyer(&self) -> Option<CustomerId> {
+        let is_guest_cart =
+            |customer: &CustomerId| self.cart.is_some() && CartId::stored(&**customer).is_guests();
+        self.terms.customer.clone().filter(|customer| !is_guest_cart(customer))
     }
 
     pub fn tracked_units(&self) -> BTreeMap<&Sku, i64> {
@@ -166,9 +186,10 @@ impl Order {
             .map(|(sku, units)| Ok((sku, stock::reserve(ledger, sku, units)?)))
             .collect::<Ruling<BTreeMap<_, _>>>()?;
         self.tracked = self.terms.lines.iter().map(|line| tracked[&line.sku]).collect();
-        check_purchase_limits(ledger, &self.terms)?;
+        let buyer = self.buyer();
+        check_purchase_limits(ledger, &self.terms, buyer.as_ref())?;
         if let Some(code) = &self.terms.discount_code {
-            use_code(ledger, code, self.terms.customer.as_ref())?;
+            use_code(ledger, code, buyer.as_ref())?;
         }
         self.move_balance(ledger, id, -self.balance_used)
     }
@@ -241,12 +262,57 @@ impl Order {
             line.quantity -= ordered.get(&(&line.sku, &line.variant)).unwrap_or(&0);
         }
         cart.lines.retain(|line| line.quantity > 0);
-        if cart.discount_code == self.terms.discount_code {
+        if cart.lines.is_empty() || cart.discount_code == self.terms.discount_code {
             cart.discount_code = None;
+        }
+        if cart.lines.is_empty() {
+            cart.attributes = Attributes::default();
         }
         cart.save(ledger, id, &before);
         Ok(())
     }
+
+    /// Whether the order's cart names it as the one that may yet be paid.
+    fn is_its_carts_order(&self, ledger: &Ledger, id: &OrderId) -> Ruling<bool> {
+        let Some((cart, _)) = &self.cart else { return Ok(false) };
+        Ok(Cart::get(ledger, cart, Access::Locked)?.last_order.as_ref() == Some(id))
+    }
+
+    fn let_go_of_cart(&self, ledger: &mut Ledger, id: &OrderId) -> Ruling {
+        match &self.cart {
+            Some((cart, _)) if self.is_its_carts_order(ledger, id)? => {
+                Cart::set_last_order(ledger, cart, None)
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn lock_cart_and(&self, ledger: &Ledger, more: impl Iterator<Item = Need>) -> Ruling {
+        let cart = self.cart.as_ref().map(|(cart, _)| (Cart::key(cart), Access::Locked));
+        ledger.require(more.chain(cart))
+    }
+
+    /// For a payment that has come after the hold ran out.
+    fn take_again(&mut self, ledger: &mut Ledger, id: &OrderId) -> Ruling {
+        // The cart's lines may have gone into a later order, and must not be bought twice.
+        if self.cart.is_some() && !self.is_its_carts_order(ledger, id)? {
+            return Err(refund_required("another order has replaced it, or its cart is gone"));
+        }
+        let skus = || self.terms.lines.iter().map(|line| &line.sku);
+        for (sku, product) in skus().zip(ledger.get_each::<Product>(skus(), Access::Fresh)?) {
+            if product.is_none_or(|product| product.withdrawn) {
+                return Err(refund_required(Refusal::ProductUnavailable { sku: sku.clone() }));
+            }
+        }
+        self.take(ledger, id).map_err(|stop| match stop {
+            Stop::Refused(cause) => refund_required(cause),
+            other => other,
+        })
+    }
+}
+
+fn refund_required(cause: impl ToString) -> Stop {
+    Refusal::RefundRequired { cause: cause.to_string() }.into()
 }
 
 pub fn confirm(ledger: &mut Ledger, id: &OrderId) -> Ruling {
@@ -255,33 +321,51 @@ pub fn confirm(ledger: &mut Ledger, id: &OrderId) -> Ruling {
         Status::Confirmed => return Ok(()),
         Status::Cancelled => return Err(Refusal::OrderCancelled.into()),
         Status::Pending => {}
-        Status::Expired => order.take(ledger, id).map_err(|stop| match stop {
-            Stop::Refused(cause) => Refusal::RefundRequired { cause: cause.to_string() }.into(),
-            needs => needs,
-        })?,
+        Status::Expired => order.take_again(ledger, id)?,
     }
     let units = order.tracked_units();
-    let keys = units
-        .keys()
-        .map(|sku| Stock::key(sku))
-        .chain(order.cart.as_ref().map(|(cart, _)| Cart::key(cart)));
-    ledger.require(keys.map(|key| (key, Access::Locked)))?;
+    order.lock_cart_and(ledger, units.keys().map(|sku| (Stock::key(sku), Access::Locked)))?;
+    // Release 0.1.0 could leave a cart with two pending orders.
+    if let Some((cart, _)) = &order.cart
+        && ledger.lock::<Cart>(cart)?.is_some()
+        && !order.is_its_carts_order(ledger, id)?
+    {
+        return Err(refund_required("another order has replaced it"));
+    }
     for (sku, units) in units {
+        if let Some(missing) = stock::missing_from_shelf(ledger, sku, units)? {
+            return Err(refund_required(missing));
+        }
         stock::shift(ledger, sku, -units, -units)?;
     }
     order.leave_cart(ledger)?;
+    order.let_go_of_cart(ledger, id)?;
     order.enter(ledger, id, Status::Confirmed);
     Ok(())
 }
 
-pub fn cancel(ledger: &mut Ledger, id: &OrderId) -> Ruling {
+/// A condition on a cancel, so that a late "payment failed" cannot undo an order that was paid.
+#[derive(Clone, Copy, Debug, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum IfStatus {
+    /// An expired order meets this too.
+    Pending,
+}
+
+pub fn cancel(ledger: &mut Ledger, id: &OrderId, condition: Option<IfStatus>) -> Ruling {
     let order = Order::locked(ledger, id)?;
+    if condition.is_some() && !order.status.is_unpaid() {
+        return Err(Refusal::OrderNotPending { order_status: order.status }.into());
+    }
+    if order.status == Status::Cancelled {
+        return Ok(());
+    }
+    order.lock_cart_and(ledger, order.terms.locks().filter(|_| order.status.is_live()))?;
     if order.status.is_live() {
         order.give_back(ledger, id)?;
     }
-    if order.status != Status::Cancelled {
-        order.enter(ledger, id, Status::Cancelled);
-    }
+    order.let_go_of_cart(ledger, id)?;
+    order.enter(ledger, id, Status::Cancelled);
     Ok(())
 }
 

@@ -7,10 +7,15 @@ use utoipa::ToSchema;
 
 use super::cart::{Cart, Line};
 use super::catalog::Product;
-use super::discount::{Discount, prorate};
+use super::discount::{self, Discount, prorate};
 use super::ledger::{Access, Ledger, Ruling};
+use super::order::Order;
+use super::record::{Key, Kind};
 use super::refusal::Refusal;
-use super::values::{Attributes, CartId, Code, Currency, LineId, MAX_MONEY, Money, Sku, Time};
+use super::stock::Stock;
+use super::values::{
+    Attributes, CartId, Code, Currency, LineId, MAX_MONEY, Money, OrderId, Sku, Time, Token,
+};
 
 /// A cart with all that is needed to price it.
 #[derive(Debug)]
@@ -22,7 +27,30 @@ pub struct PricedCart {
     pub discount: Option<Arc<Discount>>,
     /// What the request that is being answered did, beyond what the cart itself shows.
     pub remarks: Vec<Notice>,
-    now: Time,
+    pub now: Time,
+    pub supply: Supply,
+}
+
+/// What other shoppers, and the cart's own pending order, mean for a cart.
+#[derive(Debug, Default)]
+pub struct Supply {
+    pending_order: Option<PendingOrder>,
+    /// The places of the lines whose SKU has too few left for this cart, and how many it has.
+    shortages: Vec<(usize, i64)>,
+    is_code_used_up: bool,
+}
+
+impl Supply {
+    pub fn is_short(&self) -> bool {
+        !self.shortages.is_empty() || self.is_code_used_up
+    }
+}
+
+#[derive(Debug, Serialize, ToSchema)]
+pub struct PendingOrder {
+    id: OrderId,
+    total: i64,
+    expires_at: Time,
 }
 
 #[derive(Debug, Serialize, ToSchema)]
@@ -40,6 +68,9 @@ pub struct CartView<'a> {
     pub discount: i64,
     pub total: i64,
     pub notices: Vec<Notice>,
+    /// The order that this cart was checked out into, while it waits to be paid.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub pending_order: Option<&'a PendingOrder>,
 }
 
 #[derive(Debug, Serialize, ToSchema)]
@@ -74,6 +105,12 @@ pub enum Notice {
         line_id: LineId,
         sku: Sku,
     },
+    /// The cart has more of this SKU than is left for it.
+    InsufficientStock {
+        line_id: LineId,
+        sku: Sku,
+        available: i64,
+    },
     /// Price rises took this line past the largest total, so it is left out.
     TotalTooLarge {
         line_id: LineId,
@@ -96,17 +133,35 @@ pub enum Notice {
         requested: i64,
         quantity: i64,
     },
+    /// A merge priced the source's lines in the target's currency.
+    CurrencyChanged {
+        previous_currency: Currency,
+        currency: Currency,
+    },
     /// A merge kept the target's discount code or attributes over the source's.
     NotCarriedOver {
         field: &'static str,
     },
 }
 
+impl Notice {
+    /// `PriceChanged`, if `unit_price` is not the price at which the shopper took the line.
+    pub fn of_price(line: &Line, unit_price: Money) -> Option<Self> {
+        let previous_price = line.price_seen.filter(|seen| *seen != unit_price)?;
+        Some(Self::PriceChanged {
+            line_id: line.id(),
+            sku: line.sku.clone(),
+            previous_price,
+            unit_price,
+        })
+    }
+}
+
 /// The JSON of a cart, and its entity tag with the quotes.
 #[derive(Clone, Debug)]
 pub struct Rendered {
     pub json: bytes::Bytes,
-    pub etag: [u8; 18],
+    pub etag: Token,
 }
 
 impl PricedCart {
@@ -121,7 +176,51 @@ impl PricedCart {
             Some(code) => ledger.get(code, access)?,
             None => None,
         };
-        Ok(Self { id, cart, products, discount, remarks: Vec::new(), now: ledger.now })
+        Ok(Self {
+            id,
+            cart,
+            products,
+            discount,
+            remarks: Vec::new(),
+            now: ledger.now,
+            supply: Supply::default(),
+        })
+    }
+
+    pub fn get_whole(ledger: &Ledger, id: &CartId, access: Access) -> Ruling<Self> {
+        let mut priced = Self::get(ledger, id, access)?;
+        priced.check_supply(ledger)?;
+        Ok(priced)
+    }
+
+    /// Completes the cart from `Cart::related_keys`. A write that does not depend on those leaves
+    /// this to the engine, which loads them as it writes and so saves a round trip.
+    pub fn check_supply(&mut self, ledger: &Ledger) -> Ruling {
+        let cart = &*self.cart;
+        let max_uses = self.discount.as_ref().and_then(|discount| discount.max_uses);
+        let is_needed = |key: &Key| key.kind != Kind::CodeUses || max_uses.is_some();
+        ledger.require(cart.related_keys().filter(is_needed).map(|key| (key, Access::Cached)))?;
+
+        let pending = Order::pending_for(ledger, cart, Access::Cached)?;
+        let held = pending.as_ref().map(|(_, order)| order.tracked_units()).unwrap_or_default();
+        let mut shortages = Vec::new();
+        for (place, (sku, units)) in cart.units_of_each_sku().enumerate() {
+            let stock = ledger.get::<Stock>(sku, Access::Cached)?;
+            let shortage =
+                stock.and_then(|stock| stock.shortage(units, *held.get(sku).unwrap_or(&0)));
+            shortages.extend(shortage.map(|available| (place, available)));
+        }
+        let is_code_used_up = match cart.discount_code.as_ref().zip(max_uses) {
+            Some((code, max_uses)) => discount::is_used_up_for(ledger, cart, code, max_uses)?,
+            None => false,
+        };
+        let pending_order = pending.map(|(id, order)| PendingOrder {
+            id,
+            total: order.terms.total(),
+            expires_at: order.expires_at,
+        });
+        self.supply = Supply { pending_order, shortages, is_code_used_up };
+        Ok(())
     }
 
     /// Each line with its unit price, or with why it is not for sale.
@@ -146,7 +245,10 @@ impl PricedCart {
                 subtotal,
                 &self.cart.currency,
                 self.now,
-            ),
+            )
+            .and_then(|amount| {
+                if self.supply.is_code_used_up { Err(discount::USED_UP) } else { Ok(amount) }
+            }),
             None => Ok(0),
         }
     }
@@ -161,17 +263,13 @@ impl PricedCart {
             let cost = price
                 .and_then(|price| price.checked_mul(line.quantity))
                 .filter(|cost| *cost <= MAX_MONEY - subtotal);
-            match (price, cost, line.price_seen) {
-                (None, ..) => {
+            match (price, cost) {
+                (None, _) => {
                     notices.push(Notice::Unavailable { line_id: id.clone(), sku: line.sku.clone() })
                 }
-                (_, None, _) => notices
+                (_, None) => notices
                     .push(Notice::TotalTooLarge { line_id: id.clone(), sku: line.sku.clone() }),
-                (Some(unit_price), _, Some(previous_price)) if unit_price != previous_price => {
-                    let (line_id, sku) = (id.clone(), line.sku.clone());
-                    notices.push(Notice::PriceChanged { line_id, sku, previous_price, unit_price });
-                }
-                _ => {}
+                (Some(unit_price), _) => notices.extend(Notice::of_price(line, unit_price)),
             }
             subtotal += cost.unwrap_or(0);
             items.push(ItemView {
@@ -185,6 +283,12 @@ impl PricedCart {
                 total: cost.unwrap_or(0),
                 unavailable: cost.is_none(),
             });
+        }
+
+        for &(place, available) in &self.supply.shortages {
+            let ItemView { id, sku, unavailable: false, .. } = &items[place] else { continue };
+            let (line_id, sku) = (id.clone(), Sku::clone(sku));
+            notices.push(Notice::InsufficientStock { line_id, sku, available });
         }
 
         let reduction = self.reduction(subtotal);
@@ -210,21 +314,33 @@ impl PricedCart {
             discount,
             total: subtotal - discount,
             notices,
+            pending_order: self.supply.pending_order.as_ref(),
         }
     }
 
     /// The tag is a hash of the JSON that a read would give, so it covers all that the shopper sees.
+    /// The pending order has a part of its own after a dot, which `If-Match` leaves out.
     pub fn render(&self) -> Rendered {
         let to_json = |view: &CartView<'_>| {
             let mut json = Vec::with_capacity(192 + 160 * view.items.len());
             serde_json::to_writer(&mut json, view).expect("a cart has only text keys");
             json
         };
+        let push_hash = |etag: &mut Token, json: &[u8]| {
+            let hash = xxhash_rust::xxh3::xxh3_64(json).to_be_bytes();
+            etag.push_str(const_hex::Buffer::<8>::new().format(&hash));
+        };
         let mut view = self.view();
-        let mut json = to_json(&view);
-        let mut etag = [b'"'; 18];
-        let hash = xxhash_rust::xxh3::xxh3_64(&json).to_be_bytes();
-        etag[1..17].copy_from_slice(const_hex::Buffer::<8>::new().format(&hash).as_bytes());
+        let pending_order = view.pending_order.take();
+        let (mut json, mut etag) = (to_json(&view), Token::const_new("\""));
+        push_hash(&mut etag, &json);
+        if pending_order.is_some() {
+            view.pending_order = pending_order;
+            json = to_json(&view);
+            etag.push('.');
+            push_hash(&mut etag, &json);
+        }
+        etag.push('"');
         if !self.remarks.is_empty() {
             view.notices.extend_from_slice(&self.remarks);
             json = to_json(&view);
@@ -238,22 +354,27 @@ impl PricedCart {
 pub struct Tags(pub String);
 
 impl Tags {
+    pub fn contain(&self, etag: &str) -> bool {
+        self.match_up_to(etag, &['"', '-'])
+    }
+
     /// A proxy that compresses marks a tag as weak, or adds a suffix such as `-gzip` to it. It still
-    /// names one exact cart, so it matches.
-    pub fn contain(&self, etag: &[u8]) -> bool {
-        let unclosed = etag.strip_suffix(b"\"").unwrap_or(etag);
-        self.0.split(',').map(|tag| tag.trim().trim_start_matches("W/")).any(|tag| {
-            tag == "*" || matches!(tag.as_bytes().strip_prefix(unclosed), Some([b'"' | b'-', ..]))
-        })
+    /// names one exact cart, so tags are compared only as far as the first of `ends`.
+    fn match_up_to(&self, etag: &str, ends: &[char]) -> bool {
+        let start = |tag: &'_ str| Some(tag.strip_prefix('"')?.split_once(ends)?.0.to_owned());
+        let mut tags = self.0.split(',').map(|tag| tag.trim().trim_start_matches("W/"));
+        tags.any(|tag| tag == "*" || start(tag) == start(etag))
     }
 
     pub fn is_wildcard(&self) -> bool {
         self.0.contains('*')
     }
 
+    /// Two tabs that saw the same cart get the same order, so a pending order makes no difference.
     pub fn check(&self, ledger: &Ledger, id: &CartId, access: Access) -> Ruling {
         ledger.lock::<Cart>(id)?;
-        if self.contain(&PricedCart::get(ledger, id, access)?.render().etag) {
+        let etag = PricedCart::get_whole(ledger, id, access)?.render().etag;
+        if self.match_up_to(&etag, &['"', '-', '.']) {
             Ok(())
         } else {
             Err(Refusal::PreconditionFailed.into())

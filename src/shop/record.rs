@@ -11,7 +11,7 @@ use super::cart::Cart;
 use super::catalog::{Catalog, Product};
 use super::command::Receipt;
 use super::customer::{Customer, Purchases};
-use super::discount::{CodeUses, Discount};
+use super::discount::{CodeUses, Discount, Spellings};
 use super::job::Job;
 use super::order::Order;
 use super::stock::Stock;
@@ -50,6 +50,9 @@ macro_rules! records {
         #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
         pub enum Record {
             $($(#[$attribute])* $name(Arc<$name>),)*
+            /// A stored record with a value that this build does not know, and why.
+            #[serde(skip)]
+            Unreadable(Arc<str>),
         }
 
         $(impl Entity for $name {
@@ -75,13 +78,14 @@ records! {
     Cart by CartId,
     Stock by Sku,
     Catalog by Token,
+    CodeUses by Code,
+    Order by OrderId,
     #[serde(skip)] Product by Sku,
     #[serde(skip)] Discount by Code,
-    #[serde(skip)] CodeUses by Code,
+    #[serde(skip)] Spellings by Code,
     #[serde(skip)] Customer by CustomerId,
     #[serde(skip)] Purchases by CustomerId,
     #[serde(skip)] Balance by BalanceId,
-    #[serde(skip)] Order by OrderId,
     #[serde(skip)] Job by Token,
     #[serde(skip)] Receipt by Token,
 }
@@ -89,7 +93,7 @@ records! {
 impl Kind {
     /// Whether Redis holds these records.
     pub fn is_cached(self) -> bool {
-        matches!(self, Kind::Cart | Kind::Stock | Kind::Catalog)
+        matches!(self, Kind::Cart | Kind::Stock | Kind::Catalog | Kind::CodeUses | Kind::Order)
     }
 
     /// Whether many shoppers' writes lock the same one of these rows.

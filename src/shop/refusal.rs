@@ -55,13 +55,15 @@ pub enum Refusal {
     InsufficientBalance { amount: Money },
     #[error("the stock on hand is not the one in if_on_hand")]
     StockChanged { on_hand: Option<i64> },
-    #[error("stock on hand cannot fall below the {reserved} that pending orders have reserved")]
+    #[error(
+        "stock cannot go below 0 without backorders, or be untracked while pending orders hold some ({reserved} now)"
+    )]
     StockBelowReserved { reserved: i64 },
     #[error("the order is {}, not pending", order_status.as_str())]
     OrderNotPending { order_status: Status },
     #[error("the order was cancelled: refund any payment")]
     OrderCancelled,
-    #[error("the order expired and cannot be taken again, because {cause}: refund the payment")]
+    #[error("the order cannot be confirmed, because {cause}: refund the payment")]
     RefundRequired { cause: String },
     #[error("one is running already: wait for it to end")]
     JobRunning,

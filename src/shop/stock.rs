@@ -35,6 +35,11 @@ impl Stock {
         self.backorder || units <= self.available()
     }
 
+    /// What is left for a shopper whose own pending order holds `held` units, if that is under `units`.
+    pub fn shortage(&self, units: i64, held: i64) -> Option<i64> {
+        (!self.can_supply(units - held)).then(|| (self.available() + held).max(0))
+    }
+
     pub fn check_supply(&self, sku: &Sku, units: i64) -> Result<(), Refusal> {
         if self.can_supply(units) {
             Ok(())
@@ -53,6 +58,13 @@ impl Stock {
     }
 }
 
+/// The warehouse may have counted fewer units than were reserved. Those who pay first get them.
+pub fn missing_from_shelf(ledger: &Ledger, sku: &Sku, units: i64) -> Ruling<Option<Refusal>> {
+    let short =
+        ledger.lock::<Stock>(sku)?.filter(|stock| !stock.backorder && stock.on_hand < units);
+    Ok(short.map(|stock| Refusal::OutOfStock { sku: sku.clone(), available: stock.on_hand.max(0) }))
+}
+
 /// Holds units for an order, and says whether the product is tracked.
 pub fn reserve(ledger: &mut Ledger, sku: &Sku, units: i64) -> Ruling<bool> {
     let Some(stock) = ledger.lock::<Stock>(sku)? else { return Ok(false) };
@@ -67,9 +79,7 @@ pub fn shift(ledger: &mut Ledger, sku: &Sku, on_hand: i64, reserved: i64) -> Rul
     let Some(stock) = ledger.lock::<Stock>(sku)? else { return Ok(()) };
     // A row that was replaced by hand may know nothing of this order, which must still be able to end.
     let reserved = (stock.reserved + reserved).max(0);
-    let on_hand = stock.on_hand + on_hand;
-    let on_hand = if stock.backorder { on_hand } else { on_hand.max(reserved) };
-    Stock { on_hand, reserved, ..*stock }.save(ledger, sku)
+    Stock { on_hand: stock.on_hand + on_hand, reserved, ..*stock }.save(ledger, sku)
 }
 
 #[derive(Clone, Debug, Deserialize, ToSchema)]
@@ -98,15 +108,21 @@ pub fn adjust(ledger: &mut Ledger, sku: &Sku, delta: Delta) -> Ruling {
     restock(ledger, sku, on_hand.get(), None)
 }
 
+/// A count is taken even if it is below what is reserved: refusing it would go on selling what is not there.
 pub fn restock(ledger: &mut Ledger, sku: &Sku, on_hand: i64, backorder: Option<bool>) -> Ruling {
     // Counting from the time keeps a record that was removed and made again from repeating a count.
     let new = Stock { reservations: ledger.now.0 * 1000, ..Stock::default() };
     let before = ledger.lock::<Stock>(sku)?.map_or(new, |stock| *stock);
     let stock = Stock { on_hand, backorder: backorder.unwrap_or(before.backorder), ..before };
-    if !stock.can_supply(0) {
+    if !stock.backorder && on_hand < before.on_hand.min(0) {
         return Err(Refusal::StockBelowReserved { reserved: stock.reserved }.into());
     }
-    stock.save(ledger, sku)
+    stock.save(ledger, sku)?;
+    if !stock.can_supply(0) && stock.reserved > 0 && stock != before {
+        let reserved = stock.reserved;
+        ledger.events.push(Event::StockShort { sku: sku.clone(), on_hand, reserved });
+    }
+    Ok(())
 }
 
 pub fn untrack(ledger: &mut Ledger, sku: &Sku) -> Ruling {

@@ -15,7 +15,7 @@ use super::command::{CartChange, Command, Idempotency, OrderChange, Outcome, Req
 use super::customer::{Purchase, Purchases};
 use super::discount::{CodeUses, prorate};
 use super::ledger::{Ledger, Stop};
-use super::order::{Order, Status};
+use super::order::{IfStatus, Order, Status};
 use super::record::{Entity, Key, Kind, Record};
 use super::stock::Stock;
 use super::values::*;
@@ -30,8 +30,6 @@ struct Shop {
     records: BTreeMap<Key, Record>,
     movements: Vec<Movement>,
     orders: Vec<OrderId>,
-    /// Each order as its checkout made it.
-    placed: BTreeMap<String, Arc<Order>>,
     now: Time,
 }
 
@@ -69,10 +67,22 @@ impl Shop {
         let snapshot = |ledger: &Ledger| {
             format!("{:?}", (ledger.changes(), &ledger.events, &ledger.movements))
         };
+        let stock_in = |ledger: &Ledger| -> Vec<_> {
+            let stock = |sku: &&str| ledger.lock::<Stock>(&Sku::stored(*sku)).ok().flatten();
+            SKUS.iter().map(stock).collect()
+        };
         let decide = |request: &Request| loop {
             let before = snapshot(&ledger);
+            let stock_before: Vec<_> = stock_in(&ledger);
             let stop = match request.decide(&mut ledger) {
-                Ok(outcome) => return Some(outcome),
+                Ok(outcome) => {
+                    for (before, after) in stock_before.into_iter().zip(stock_in(&ledger)) {
+                        let Some((before, after)) = before.zip(after) else { continue };
+                        let has_sold = after.reservations > before.reservations;
+                        assert!(!has_sold || after.available() >= 0, "oversold: {after:?}");
+                    }
+                    return Some(outcome);
+                }
                 Err(stop) => stop,
             };
             assert_eq!(snapshot(&ledger), before, "a rule that stops changes nothing");
@@ -93,8 +103,7 @@ impl Shop {
         for outcome in
             outcomes.iter().flatten().filter(|outcome| outcome.created && !outcome.replayed)
         {
-            if let Resource::Order(id, order) = &outcome.resource {
-                self.placed.insert(id.to_string(), order.clone());
+            if let Resource::Order(id, _) = &outcome.resource {
                 self.orders.push(id.clone());
             }
         }
@@ -106,6 +115,7 @@ impl Shop {
 enum Step {
     Add { cart: usize, sku: usize, quantity: i64, variant: bool },
     Clear { cart: usize },
+    Erase { cart: usize },
     Code { cart: usize, code: bool },
     Merge { cart: usize, from: usize, strategy: usize },
     Checkout { cart: usize, tax: i64, balance: bool },
@@ -121,12 +131,13 @@ fn step() -> impl Strategy<Value = Step> {
     prop_oneof![
         6 => (cart.clone(), sku.clone(), 1..4_i64, flag).prop_map(|(cart, sku, quantity, variant)| Step::Add { cart, sku, quantity, variant }),
         1 => cart.clone().prop_map(|cart| Step::Clear { cart }),
+        1 => cart.clone().prop_map(|cart| Step::Erase { cart }),
         2 => (cart.clone(), flag).prop_map(|(cart, code)| Step::Code { cart, code }),
-        2 => (cart.clone(), cart.clone(), 0..4_usize).prop_map(|(cart, from, strategy)| Step::Merge { cart, from, strategy }),
+        2 => (cart.clone(), cart.clone(), 0..5_usize).prop_map(|(cart, from, strategy)| Step::Merge { cart, from, strategy }),
         5 => (cart.clone(), 0..2_i64, flag).prop_map(|(cart, tax, balance)| Step::Checkout { cart, tax, balance }),
         3 => (cart, sku.clone(), 1..4_i64, flag, flag)
             .prop_map(|(customer, sku, quantity, code, balance)| Step::Buy { customer, sku, quantity, code, balance }),
-        8 => (0..4_usize, 0..4_usize).prop_map(|(which, change)| Step::Order { which, change }),
+        8 => (0..4_usize, 0..6_usize).prop_map(|(which, change)| Step::Order { which, change }),
         2 => (0..2_usize, -4..6_i64).prop_map(|(sku, delta)| Step::Restock { sku, delta }),
         2 => (-300..600_i64).prop_map(|delta| Step::Deposit { delta }),
         1 => (sku, 0..200_i64).prop_map(|(sku, price)| Step::Reprice { sku, price }),
@@ -143,7 +154,7 @@ fn command(step: &Step, orders: &[OrderId]) -> Command {
     let the_code = |wanted: bool| wanted.then(|| Code::stored("CODE"));
     let checkout = |customer: usize, tax: i64, balance: bool| -> Checkout {
         parsed(
-            json!({"customer": cart_id(customer), "tax": tax, "balance": balance.then_some("gift"), "hold_seconds": 2}),
+            json!({"customer": cart_id(customer), "tax": tax, "balance": balance.then_some("gift"), "hold_seconds": 1}),
         )
     };
     match *step {
@@ -159,12 +170,15 @@ fn command(step: &Step, orders: &[OrderId]) -> Command {
         Step::Clear { cart } => {
             on_cart(cart, CartChange::Edit(parsed(json!([{"action": "clear"}]))))
         }
+        Step::Erase { cart } => on_cart(cart, CartChange::Erase),
         Step::Code { cart, code } => on_cart(cart, CartChange::SetDiscount(the_code(code))),
         Step::Merge { cart, from, strategy } => on_cart(
             cart,
             CartChange::Merge {
                 from: cart_id(from),
-                strategy: parsed(json!(["larger", "sum", "replace", "keep"][strategy])),
+                strategy: parsed(json!(
+                    ["larger", "sum", "replace", "keep", "overwrite"][strategy]
+                )),
             },
         ),
         Step::Checkout { cart, tax, balance } => Command::Checkout {
@@ -188,7 +202,9 @@ fn command(step: &Step, orders: &[OrderId]) -> Command {
                 id,
                 [
                     OrderChange::Confirm,
-                    OrderChange::Cancel,
+                    OrderChange::Cancel(None),
+                    OrderChange::Cancel(Some(IfStatus::Pending)),
+                    OrderChange::Expire,
                     OrderChange::Expire,
                     OrderChange::Extend(None),
                 ][change],
@@ -228,7 +244,7 @@ fn assert_conserved(shop: &Shop, supplied: [i64; 2], deposited: i64) {
             stock.on_hand,
             supplied - units(sku, &|order| order.status == Status::Confirmed)
         );
-        assert!(stock.available() >= 0);
+        assert!(stock.on_hand >= 0, "no order was confirmed for units that were not there");
     }
 
     let balance: i64 = shop.all::<Balance>().map(|(_, balance)| balance.amount).sum();
@@ -251,19 +267,33 @@ fn assert_conserved(shop: &Shop, supplied: [i64; 2], deposited: i64) {
         let is_theirs = |order: &Order| order.terms.customer.as_deref() == Some(customer);
         assert!(units("limited", &is_theirs) <= PURCHASE_LIMIT);
         assert!(with_code.iter().filter(|(_, order)| is_theirs(order)).count() <= 2);
-        // A merge may bring a cart a second pending order. A checkout never does.
-        let is_unmerged = |(id, order): &(&str, &Arc<Order>)| {
-            order.status == Status::Pending
-                && order.cart.as_ref().is_some_and(|(id, _)| **id == *customer)
-                && order.cart == shop.placed[*id].cart
-        };
-        assert!(shop.all::<Order>().filter(is_unmerged).count() <= 1);
+    }
+    // A cart names one order, so this also shows that it has no second one that is pending.
+    for (id, order) in shop.all::<Order>().filter(|(_, order)| order.status == Status::Pending) {
+        let Some((cart, _)) = &order.cart else { continue };
+        let (_, cart) = shop.all::<Cart>().find(|(id, _)| **id == **cart).unwrap();
+        assert_eq!(cart.last_order.as_deref(), Some(id));
     }
     assert!(shop.all::<Cart>().flat_map(|(_, cart)| &cart.lines).all(|line| line.quantity >= 1));
 }
 
+/// `added` is the units of each SKU that have ever been put into a cart.
+fn assert_nothing_is_bought_twice(shop: &Shop, added: [i64; SKUS.len()]) {
+    for (sku, added) in SKUS.into_iter().zip(added) {
+        let paid = shop.all::<Order>().filter(|(_, order)| order.status == Status::Confirmed);
+        let lines = paid
+            .filter(|(_, order)| order.cart.is_some())
+            .flat_map(|(_, order)| &order.terms.lines);
+        let bought: i64 = lines.filter(|line| *line.sku == *sku).map(|line| line.quantity).sum();
+        assert!(
+            bought <= added,
+            "{bought} of {sku} were bought from carts, and {added} put into them"
+        );
+    }
+}
+
 proptest! {
-    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(7), failure_persistence: None, ..ProptestConfig::with_cases(200) })]
+    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(7), failure_persistence: None, ..ProptestConfig::with_cases(400) })]
 
     #[test]
     fn any_sequence_conserves_stock_and_money_and_a_repeat_changes_nothing(
@@ -277,6 +307,7 @@ proptest! {
         shop.run(&opening.into_iter().map(Request::from).collect::<Vec<_>>());
 
         let (mut supplied, mut deposited, mut keys) = ([10, 10], 0, 0..);
+        let mut added = [0; SKUS.len()];
         for steps in batches {
             shop.now.0 += 1000;
             let keyed = |(step, key): (&Step, i32)| {
@@ -289,15 +320,17 @@ proptest! {
                 match (step, outcome.as_ref().map(|outcome| &outcome.resource)) {
                     (Step::Restock { sku, delta }, Some(_)) => supplied[*sku] += delta,
                     (Step::Deposit { delta }, Some(_)) => deposited += delta,
+                    (Step::Add { sku, quantity, .. }, Some(_)) => added[*sku] += quantity,
                     (Step::Merge { .. }, None) => panic!("a merge is never refused"),
-                    (_, Some(Resource::Cart(cart))) => {
-                        let view = cart.view();
-                        assert_eq!(view.items.iter().map(|item| item.total).sum::<i64>(), view.total);
-                    }
                     _ => {}
+                }
+                if let Some(Outcome { resource: Resource::Cart(cart), .. }) = outcome {
+                    let view = cart.view();
+                    assert_eq!(view.items.iter().map(|item| item.total).sum::<i64>(), view.total);
                 }
             }
             assert_conserved(&shop, supplied, deposited);
+            assert_nothing_is_bought_twice(&shop, added);
 
             let mut carried_out = outcomes.iter().map(Option::is_some);
             requests.retain(|_| carried_out.next().unwrap());

@@ -8,6 +8,7 @@ use std::time::Duration;
 use compact_str::{CompactString, format_compact};
 use serde::de::{self, Deserializer};
 use serde::{Deserialize, Serialize, Serializer};
+use unicode_normalization::UnicodeNormalization;
 use utoipa::openapi::RefOr;
 use utoipa::openapi::schema::{KnownFormat, ObjectBuilder, Schema, SchemaFormat, Type};
 use utoipa::{PartialSchema, ToSchema};
@@ -87,28 +88,45 @@ macro_rules! text_type {
 
 macro_rules! id_type {
     ($name:ident, $rule:literal, $example:literal) => {
-        text_type!($name, $rule, "^[A-Za-z0-9._:@-]{1,128}$", $example, plain_id);
+        text_type!($name, $rule, "^[A-Za-z0-9.:@!#$%&'*+/=?^_`{|}~-]{1,128}$", $example, id);
     };
 }
 
-/// Whether `text` has only the characters that are allowed in an id.
-pub fn is_plain(text: &str) -> bool {
-    text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"._:@-".contains(&byte))
-}
-
-fn plain_id(text: &str) -> Option<CompactString> {
-    ((1..=128).contains(&text.len()) && is_plain(text)).then(|| text.into())
+/// It has room for any e-mail address, and for the subjects that identity providers issue.
+fn id(text: &str) -> Option<CompactString> {
+    let is_allowed = |byte: u8| byte.is_ascii_graphic() && !br#""(),;<>[\]"#.contains(&byte);
+    ((1..=128).contains(&text.len()) && text.bytes().all(is_allowed)).then(|| text.into())
 }
 
 fn printable(text: &str, max_bytes: usize) -> Option<CompactString> {
     ((1..=max_bytes).contains(&text.len()) && !text.contains(char::is_control)).then(|| text.into())
 }
 
-id_type!(CartId, "a cart id is 1 to 128 of A-Z a-z 0-9 . _ : @ -", "u42");
-id_type!(CustomerId, "a customer id is 1 to 128 of A-Z a-z 0-9 . _ : @ -", "u42");
-id_type!(BalanceId, "a balance id is 1 to 128 of A-Z a-z 0-9 . _ : @ -", "gift-7");
-id_type!(OrderId, "an order id is 1 to 128 of A-Z a-z 0-9 . _ : @ -", "1a2c9e0f3b15d7a40c96e2f8");
-id_type!(LineId, "a line id is 1 to 128 of A-Z a-z 0-9 . _ : @ -", "5d7a40c96e2f81a2");
+id_type!(
+    CartId,
+    "a cart id is 1 to 128 ASCII characters, with no space and none of \"(),;<>[\\]",
+    "u42"
+);
+id_type!(
+    CustomerId,
+    "a customer id is 1 to 128 ASCII characters, with no space and none of \"(),;<>[\\]",
+    "u42"
+);
+id_type!(
+    BalanceId,
+    "a balance id is 1 to 128 ASCII characters, with no space and none of \"(),;<>[\\]",
+    "gift-7"
+);
+id_type!(
+    OrderId,
+    "an order id is 1 to 128 ASCII characters, with no space and none of \"(),;<>[\\]",
+    "1a2c9e0f3b15d7a40c96e2f8"
+);
+id_type!(
+    LineId,
+    "a line id is 1 to 128 ASCII characters, with no space and none of \"(),;<>[\\]",
+    "5d7a40c96e2f81a2"
+);
 text_type!(
     Sku,
     "a SKU is 1 to 255 bytes of text with no control characters",
@@ -145,6 +163,32 @@ impl Currency {
         iso_currency::Currency::from_code(self)
             .and_then(iso_currency::Currency::exponent)
             .map_or(0, u32::from)
+    }
+}
+
+impl CartId {
+    pub const GUEST_PREFIX: &str = "guest-";
+
+    /// A guest can have as many carts as they like, so such an id does not name a person.
+    pub fn is_guests(&self) -> bool {
+        self.starts_with(Self::GUEST_PREFIX)
+    }
+}
+
+impl CustomerId {
+    /// The same for all ways to write one customer: an e-mail address matches in any letter case.
+    /// The column `orders.customer_key` holds the same.
+    pub fn canonical(&self) -> Self {
+        Self(if self.contains('@') { self.0.to_ascii_lowercase() } else { self.0.clone() })
+    }
+}
+
+impl Code {
+    /// What `discounts.dotless_code` holds for codes that look like this one: with or without the
+    /// dot on a capital I, and with each accent as part of its letter or after it.
+    pub fn dotless_spellings(&self) -> [Self; 2] {
+        let dotless = self.replace("I\u{307}", "I");
+        [Self(dotless.nfc().collect()), Self(dotless.nfd().collect())]
     }
 }
 
@@ -359,4 +403,26 @@ pub fn digest(parts: &[&[u8]]) -> Token {
         hasher.update(part);
     }
     base64::engine::general_purpose::URL_SAFE_NO_PAD.encode(&hasher.finalize()[..16]).into()
+}
+
+/// A field of a `PUT` that stays as it is if it is left out, and is cleared by null.
+#[derive(Clone, Copy, Debug)]
+pub struct Update<T>(Option<Option<T>>);
+
+impl<T> Default for Update<T> {
+    fn default() -> Self {
+        Self(None)
+    }
+}
+
+impl<'de, T: Deserialize<'de>> Deserialize<'de> for Update<T> {
+    fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
+        Option::deserialize(input).map(|given| Self(Some(given)))
+    }
+}
+
+impl<T> Update<T> {
+    pub fn apply<U>(self, stored: Option<U>, convert: impl FnOnce(T) -> U) -> Option<U> {
+        self.0.map_or(stored, |given| given.map(convert))
+    }
 }

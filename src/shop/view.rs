@@ -9,7 +9,7 @@ use utoipa::ToSchema;
 use super::balance::Balance;
 use super::cart::{Cart, line_id};
 use super::catalog::Product;
-use super::discount::{CodeUses, Discount};
+use super::discount::{self, CodeUses, Discount};
 use super::job::{Job, JobKind};
 use super::ledger::{Access, Ledger, Ruling};
 use super::listing::Imported;
@@ -66,7 +66,7 @@ impl Subject {
             Ok(ledger.get(id, Access::Cached)?.ok_or(Refusal::not_found(resource))?)
         }
         Ok(match self {
-            Self::Cart(id) => Resource::Cart(PricedCart::get(ledger, id, Access::Cached)?),
+            Self::Cart(id) => Resource::Cart(PricedCart::get_whole(ledger, id, Access::Cached)?),
             Self::Product(sku) => {
                 let product = found::<Product>(ledger, sku, "product")?;
                 if product.withdrawn {
@@ -77,6 +77,7 @@ impl Subject {
             }
             Self::Stock(sku) => Resource::Stock(sku.clone(), *found(ledger, sku, "stock record")?),
             Self::Discount(code) => {
+                let code = &discount::resolve(ledger, code, Access::Cached)?;
                 let discount = found::<Discount>(ledger, code, "discount code")?;
                 if discount.withdrawn {
                     return Err(Refusal::not_found("discount code").into());
@@ -192,7 +193,7 @@ pub struct OrderView<'a> {
     total: i64,
     balance: Option<&'a BalanceId>,
     balance_used: i64,
-    /// What is left to charge.
+    /// What is left to charge, or was charged. It is 0 once the order is cancelled.
     due: i64,
     created_at: Time,
     /// When the hold runs out, or ran out. It means nothing once the order is confirmed.
@@ -230,7 +231,7 @@ impl<'a> OrderView<'a> {
             total: terms.total(),
             balance: terms.balance.as_ref(),
             balance_used: order.balance_used,
-            due: terms.total() - order.balance_used,
+            due: order.due(),
             created_at: order.created_at,
             expires_at: order.expires_at,
         }

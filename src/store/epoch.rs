@@ -2,10 +2,13 @@
 
 use std::time::Duration;
 
+use compact_str::format_compact;
+
 use super::connection::{IS_WRITABLE, check_writable};
 use super::fields::Fields;
 use super::sql::{Script, sql};
 use super::{Error, Result, Session};
+use crate::cache::FORMAT;
 use crate::shop::catalog::Catalog;
 use crate::shop::values::{Time, Token};
 
@@ -73,6 +76,12 @@ pub(super) fn add_standing(script: &mut Script) {
     );
 }
 
+/// Follows the server's id while the cache is on. A release that caches other records then takes
+/// the epoch for another server's, and drains it before it writes.
+fn format_mark(state: State) -> Token {
+    if state == State::On { format_compact!(" {FORMAT}") } else { Token::default() }
+}
+
 fn new_id() -> i64 {
     rand::random_range(1..i64::MAX)
 }
@@ -91,12 +100,20 @@ impl Session {
             return Err(Error::Conflict);
         };
         check_writable(row.flag()).inspect_err(|_| self.abandon())?;
+        let id = row.number();
+        let state = row
+            .choice(&State::ALL, State::as_str)
+            .map_err(|found| Error::Unfit(format!("cache_epoch has {found}")))?;
         Ok(Standing {
             epoch: Epoch {
-                id: row.number(),
-                state: row.choice(&State::ALL, State::as_str),
+                id,
+                state,
                 redis_id: row.text(),
-                mysql_id: row.text(),
+                mysql_id: row
+                    .text()
+                    .strip_suffix(&*format_mark(state))
+                    .unwrap_or("another release")
+                    .into(),
                 lease: Duration::from_millis(row.number().unsigned_abs()),
             },
             catalog: Catalog { revision: row.number(), reset_revision: row.number() },
@@ -124,7 +141,7 @@ impl Session {
     ) -> Result<()> {
         let mut script = sql(
             "UPDATE cache_epoch SET id = ?, state = ?, mysql_id = ?, ",
-            &[&new_id(), &state.as_str(), self.mysql_id()],
+            &[&new_id(), &state.as_str(), &(self.mysql_id().clone() + &format_mark(state))],
         );
         rest(&mut script);
         script.and(" AND id = ?", &[&seen.id]);

@@ -1,11 +1,15 @@
 //! Reads the columns of a row in order.
 //!
-//! Nothing here fails: one odd value that was typed by hand must not take a whole batch down.
+//! One odd value that was typed by hand must not take a whole batch down. So only a value that cannot
+//! be given any meaning fails, and then only its own record.
 
 use compact_str::CompactString;
 use mysql_async::{Row, Value};
 
 use crate::shop::values::{Attributes, Time};
+
+/// A value, or what was found in its place.
+pub type Reading<T> = Result<T, String>;
 
 pub struct Fields {
     row: Row,
@@ -68,10 +72,12 @@ impl Fields {
         self.time_or_null().unwrap_or_default()
     }
 
-    /// The one of `choices` that the column names, or else the first.
-    pub fn choice<T: Copy>(&mut self, choices: &[T], name: fn(T) -> &'static str) -> T {
+    /// The one of `choices` that the column names.
+    pub fn choice<T: Copy>(&mut self, choices: &[T], name: fn(T) -> &'static str) -> Reading<T> {
         let text = self.text();
-        choices.iter().copied().find(|choice| name(*choice) == text).unwrap_or(choices[0])
+        let known = choices.iter().copied().find(|choice| name(*choice) == text);
+        known
+            .ok_or_else(|| format!("the value {text:?}, which this release of cartd does not know"))
     }
 
     pub fn json<T: serde::de::DeserializeOwned>(&mut self) -> Option<T> {

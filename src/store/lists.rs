@@ -52,7 +52,11 @@ impl Filter {
                     sku,
                 );
                 script.and(" FROM orders o WHERE TRUE", &[]);
-                and_if(&mut script, "o.customer = ?", customer);
+                and_if(
+                    &mut script,
+                    "o.customer_key = ?",
+                    &customer.as_ref().map(CustomerId::canonical),
+                );
                 and_if(&mut script, "o.id < ?", &after);
                 script.and(" ORDER BY o.id DESC", &[]);
             }

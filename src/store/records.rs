@@ -103,7 +103,7 @@ impl Session {
         locking: &'static str,
         plain: &[Key],
     ) -> Result<Loaded> {
-        let preamble = usize::from(!script.is_empty());
+        let preamble = script.len();
         add_selects(&mut script, lock, [locking, NOWAIT]);
         add_selects(&mut script, plain, [""; 2]);
         add_standing(&mut script);
@@ -161,13 +161,13 @@ impl Session {
         self.execute(script).await
     }
 
-    /// Writes the ledger's changes. With `then_standing`, reads the standing after them.
+    /// Writes the ledger's changes. With `then_load`, reads these keys and the standing after them.
     pub async fn write(
         &mut self,
         ledger: &Ledger,
         changes: &[(&Key, &Slot)],
-        then_standing: bool,
-    ) -> Result<Option<Standing>> {
+        then_load: Option<&[Key]>,
+    ) -> Result<Option<Loaded>> {
         let changes: Vec<_> =
             changes.iter().copied().filter(|(_, slot)| slot.is_changed()).collect();
         let mut script = Script::default();
@@ -179,12 +179,10 @@ impl Session {
         }
         tables::add_movements(&mut script, &ledger.movements);
         events::add_events(&mut script, &ledger.events, ledger.now);
-        if !then_standing {
-            return self.execute(script).await.map(|()| None);
+        match then_load {
+            Some(keys) => self.load_all(script, &[], FOR_UPDATE, keys).await.map(Some),
+            None => self.execute(script).await.map(|()| None),
         }
-        add_standing(&mut script);
-        let rows = self.run(&script).await?.pop();
-        self.parse_standing(rows).await.map(Some)
     }
 
     /// The products and discounts that changed after `revision`, unless there are over `limit`.

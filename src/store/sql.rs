@@ -154,6 +154,11 @@ impl Script {
         self
     }
 
+    /// The number of statements.
+    pub fn len(&self) -> usize {
+        self.packets().map(|(_, statements)| statements).sum()
+    }
+
     pub fn is_empty(&self) -> bool {
         self.statements == 0
     }

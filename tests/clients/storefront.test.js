@@ -69,14 +69,37 @@ test("a guest shops in a browser, logs in, and pays through the backend", async 
   assert.deepEqual(totals, [1250, 4900]);
 
   Object.assign(process.env, { CARTD_URL: url, CARTD_API_KEY: API_KEY });
-  const { pay } = await import(`data:text/javascript,${encodeURIComponent(backendCode)}`);
+  const { pay, settle } = await import(`data:text/javascript,${encodeURIComponent(backendCode)}`);
   assert.equal((await pay("u42", etag, { charge: () => false })).status, "cancelled");
   const refunded = [];
   const cancelledMeanwhile = {
     charge: (id) => call("POST", `/v1/orders/${id}/cancel`),
     refund: (id) => refunded.push(id),
   };
-  await assert.rejects(pay("u42", etag, cancelledMeanwhile), { code: "order_cancelled" });
+  assert.equal((await pay("u42", etag, cancelledMeanwhile)).status, "cancelled");
   assert.equal(refunded.length, 1);
-  assert.equal((await pay("u42", etag, { charge: (_, due) => due === 5395 })).status, "confirmed");
+  const paid = await pay("u42", etag, { charge: (_, due) => due === 5395 });
+  assert.equal(paid.status, "confirmed");
+
+  // Webhooks that come again, or late.
+  for (const isPaid of [true, false]) assert.equal((await settle(paid.id, isPaid, {})).status, "confirmed");
+
+  await call("PUT", "/admin/products/wool", { name: "Wool", prices: { ISK: 5, MGA: 5 } });
+  for (const [currency, amount] of [
+    ["ISK", 50000],
+    ["MGA", 5],
+  ]) {
+    const actions = [
+      { action: "set_currency", currency },
+      { action: "add", sku: "wool", quantity: 1 },
+    ];
+    await call("PATCH", `/v1/carts/${currency}`, { actions });
+    assert.equal((await pay(currency, "*", { charge: (_, due) => due === amount })).status, "confirmed");
+  }
+
+  const withoutShipping = backendCode.replace("shipping: 495", "");
+  const free = await import(`data:text/javascript,${encodeURIComponent(withoutShipping)}`);
+  await call("PUT", "/admin/products/sample", { name: "Sample", prices: { USD: 0 } });
+  await call("POST", "/v1/carts/free/items", { sku: "sample", quantity: 1 });
+  assert.equal((await free.pay("free", "*", {})).status, "confirmed");
 });

@@ -54,8 +54,8 @@ async fn an_import_never_disturbs_reserved_stock() {
     for sku in ["mug", "tee"] {
         shop.buy(sku, 4).await.is(201);
     }
-    let report =
-        import(&shop, "", "sku,price,stock\nmug,1.00,6\ntee,1.00,3\nnew,1.00,1\n").await.ok();
+    let file = "sku,price,stock\nmug,1.00,3\ntee,1.00,untracked\nnew,1.00,1\n";
+    let report = import(&shop, "", file).await.ok();
     assert_eq!(
         json!([report["updated"], report["problems"][0]["row"], report["problems"][1]["row"]]),
         json!([1, 3, 4])
@@ -69,7 +69,7 @@ async fn an_import_never_disturbs_reserved_stock() {
     let repeat = import(&shop, "", "sku,stock\nmug,10\ntee,10\n").key("k").await;
     assert_eq!(repeat.header("idempotent-replayed"), "true");
     import(&shop, "", "sku,stock\nmug,99\n").key("k").await.refused(422, "idempotency_key_reused");
-    assert_eq!((shop.stock("mug").await, shop.stock("tee").await), ((6, 4), (10, 4)));
+    assert_eq!((shop.stock("mug").await, shop.stock("tee").await), ((3, 4), (10, 4)));
 }
 
 #[tokio::test]

@@ -158,17 +158,44 @@ async fn a_late_payment_takes_its_lines_out_of_the_cart_that_they_went_to() {
 }
 
 #[tokio::test]
-async fn when_both_carts_are_being_paid_for_each_order_takes_out_its_own() {
+async fn of_two_pending_orders_the_newer_stays_and_its_hold_blocks_no_checkout() {
     let (_rig, [shop]) = Rig::with_shop().await;
-    shop.set_stock("mug", 3).await;
-    let mut orders = Vec::new();
-    for (cart, mugs) in [("guest", 2), ("user", 1)] {
-        shop.add(cart, "mug", mugs).await.ok();
-        orders.push(shop.check_out(cart, json!({})).await.is(201));
+    for (sku, carts) in [("mug", ["guest", "user"]), ("tee", ["user", "guest"])] {
+        shop.set_stock(sku, 2).await;
+        let mut orders = Vec::new();
+        for cart in carts {
+            shop.add(cart, sku, 1).await.ok();
+            orders.push(shop.check_out(cart, json!({})).await.is(201));
+        }
+        let merged = merge(&shop, "user", "guest", "sum").await;
+        assert_eq!((merged.units(), &merged.json["pending_order"]["id"]), (2, &orders[1]["id"]));
+        shop.order(&orders[0], "confirm").await.refused(409, "order_cancelled");
+        let both = shop.check_out("user", json!({})).await.is(201);
+        shop.order(&both, "confirm").await.ok();
+        assert_eq!(shop.stock(sku).await, (0, 0));
     }
-    assert_eq!(merge(&shop, "user", "guest", "sum").await.units(), 3, "all are held for them");
-    for (order, left) in orders.iter().zip([1, 0]) {
-        shop.order(order, "confirm").await.ok();
-        assert_eq!(shop.cart("user").await.units(), left);
+}
+
+#[tokio::test]
+async fn a_merge_says_that_it_changed_the_currency_unless_the_guests_cart_wins() {
+    let (_rig, [shop]) = Rig::with_shop().await;
+    let prices = json!({"name": "Mug", "prices": {"USD": 1250, "EUR": 1100}});
+    shop.put("/admin/products/mug", prices).await.ok();
+    let in_euros = json!([
+        {"action": "set_currency", "currency": "EUR"},
+        {"action": "add", "sku": "mug", "quantity": 1}
+    ]);
+    shop.add("user", "tee", 1).await.ok();
+    shop.patch("guest", in_euros.clone()).await.ok();
+    let notice = json!({"code": "currency_changed", "previous_currency": "EUR", "currency": "USD"});
+    assert_eq!(merge(&shop, "user", "guest", "sum").await.ok()["notices"], json!([notice]));
+
+    shop.patch("guest", in_euros).await.ok();
+    for _ in 0..2 {
+        let cart = merge(&shop, "user", "guest", "overwrite").await.ok();
+        assert_eq!(
+            json!([quantities(&cart), cart["currency"], cart["total"], cart["notices"]]),
+            json!([[["mug", 1]], "EUR", 1100, []])
+        );
     }
 }

@@ -39,7 +39,7 @@ async fn stock_is_set_compared_adjusted_and_read_from_the_cache() {
     assert_eq!(b.stock("mug").await, (3, 0), "adding reserves nothing");
 
     b.buy("mug", 2).await.is(201);
-    a.post("/admin/stock/mug/adjustments", json!({"delta": -2}))
+    a.post("/admin/stock/mug/adjustments", json!({"delta": -4}))
         .await
         .refused(409, "stock_below_reserved");
     a.delete("/admin/stock/mug").await.refused(409, "stock_below_reserved");
@@ -85,7 +85,9 @@ async fn a_checkout_holds_its_stock_and_prices_until_it_is_confirmed() {
     let time = |field: &str| order[field].as_str().unwrap().parse::<jiff::Timestamp>().unwrap();
     assert_eq!(time("expires_at").duration_since(time("created_at")).as_secs(), 900);
     assert_eq!(a.stock("mug").await, (10, 2));
-    assert_eq!(a.cart("c").await.header("etag"), cart.header("etag"), "the cart stays as it was");
+    let mut held = a.cart("c").await.ok();
+    held.as_object_mut().unwrap().remove("pending_order").unwrap();
+    assert_eq!(held, cart.json, "the cart stays as it was");
 
     // The shopper may still have what their own order holds.
     a.add("c", "mug", 8).await.ok();

@@ -25,11 +25,9 @@ async fn no_read_shows_the_old_total_once_a_price_change_is_acknowledged() {
         entry,
         "a price change leaves cached carts alone"
     );
-    assert_eq!(
-        b.add("c", "mug", 1).await.ok()["notices"],
-        json!([]),
-        "changing the line accepts its price"
-    );
+    let line = b.cart("c").await.ok()["items"][0]["id"].take();
+    let accept = json!([{"action": "set_quantity", "line_id": line, "quantity": 2}]);
+    assert_eq!(b.patch("c", accept).await.ok()["notices"], json!([]), "that accepts its price");
 }
 
 #[tokio::test]

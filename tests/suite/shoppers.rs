@@ -337,3 +337,21 @@ async fn no_part_of_a_jwt_has_json_read_out_of_a_string() {
         assert_eq!(reply.status, status, "{more}");
     }
 }
+
+#[tokio::test]
+async fn the_tokens_of_real_providers_open_their_carts() {
+    let rig = Rig::start().await;
+    let secret = ("CARTD_JWT_SECRET", JWT_SECRET);
+    let [shop] = rig.shop(&[ISSUER, AUDIENCE, secret, ("CARTD_JWT_AUDIENCE_CLAIM", "azp")]).await;
+    let token = |subject, changes| signed(JWT_SECRET.as_bytes(), &claims(subject, changes));
+    for subject in
+        ["auth0|123", "samlp|Shop|ann+x@example.com", "CiQw/a+b=", "gid://shop/Customer/1"]
+    {
+        let cart: String = form_urlencoded::byte_serialize(subject.as_bytes()).collect();
+        let token = token(subject, json!({"aud": null, "azp": AUDIENCE.1}));
+        assert_eq!(shop.add(&cart, "mug", 1).token(Some(&token)).await.ok()["id"], subject);
+    }
+    for wrong in [json!({}), json!({"azp": "another"}), json!({"azp": ["another"]})] {
+        shop.cart("u1").token(Some(&token("u1", wrong))).await.refused(401, "unauthorized");
+    }
+}

@@ -5,7 +5,7 @@ use foldhash::HashMap;
 use super::Stored;
 use crate::shop::cart::{Cart, Line};
 use crate::shop::values::{Code, Currency, OrderId, Sku};
-use crate::store::fields::Fields;
+use crate::store::fields::{Fields, Reading};
 use crate::store::sql::{Rows, Shape};
 
 impl Stored for Cart {
@@ -28,8 +28,8 @@ impl Stored for Cart {
         columns: &["attributes", "quantity", "price_seen", "position"],
     });
 
-    fn read(row: &mut Fields) -> Self {
-        Self {
+    fn read(row: &mut Fields) -> Reading<Self> {
+        Ok(Self {
             version: row.number(),
             currency: Currency::stored(row.text()),
             attributes: row.attributes(),
@@ -38,7 +38,7 @@ impl Stored for Cart {
             updated_at: row.time(),
             abandoned: row.flag(),
             lines: Vec::new(),
-        }
+        })
     }
 
     fn write(&self, id: &str, rows: &mut Rows<'_>) {

@@ -1,19 +1,20 @@
 //! Products, their stock, and discounts.
 
-use super::Stored;
+use super::{Stored, Table};
 use crate::shop::catalog::{Catalog, Product};
-use crate::shop::discount::{CodeUses, Discount};
+use crate::shop::discount::{CodeUses, Discount, Spellings};
+use crate::shop::record::Entity;
 use crate::shop::stock::Stock;
-use crate::shop::values::{Amounts, Currency, Name};
-use crate::store::fields::Fields;
+use crate::shop::values::{Amounts, Code, Currency, Name};
+use crate::store::fields::{Fields, Reading};
 use crate::store::sql::{Rows, Shape};
 
 impl Stored for Catalog {
     const ROW: &'static Shape =
         &Shape { table: "catalog", key: &["id"], columns: &["revision", "reset_revision"] };
 
-    fn read(row: &mut Fields) -> Self {
-        Self { revision: row.number(), reset_revision: row.number() }
+    fn read(row: &mut Fields) -> Reading<Self> {
+        Ok(Self { revision: row.number(), reset_revision: row.number() })
     }
 
     fn write(&self, id: &str, rows: &mut Rows<'_>) {
@@ -56,14 +57,14 @@ impl Stored for Product {
         columns: &["name", "limit_per_customer", "withdrawn", "revision"],
     };
 
-    fn read(row: &mut Fields) -> Self {
-        Self {
+    fn read(row: &mut Fields) -> Reading<Self> {
+        Ok(Self {
             name: Name::stored(row.text()),
             limit_per_customer: row.number_or_null(),
             withdrawn: row.flag(),
             revision: row.number(),
             prices: Amounts::default(),
-        }
+        })
     }
 
     fn write(&self, id: &str, rows: &mut Rows<'_>) {
@@ -80,13 +81,13 @@ impl Stored for Stock {
         columns: &["on_hand", "reserved", "backorder", "reservations"],
     };
 
-    fn read(row: &mut Fields) -> Self {
-        Self {
+    fn read(row: &mut Fields) -> Reading<Self> {
+        Ok(Self {
             on_hand: row.number(),
             reserved: row.number(),
             backorder: row.flag(),
             reservations: row.number(),
-        }
+        })
     }
 
     fn write(&self, id: &str, rows: &mut Rows<'_>) {
@@ -109,8 +110,8 @@ impl Stored for Discount {
         ],
     };
 
-    fn read(row: &mut Fields) -> Self {
-        Self {
+    fn read(row: &mut Fields) -> Reading<Self> {
+        Ok(Self {
             percent_off: row.number_or_null(),
             max_uses: row.number_or_null(),
             max_uses_per_customer: row.number_or_null(),
@@ -119,7 +120,7 @@ impl Stored for Discount {
             withdrawn: row.flag(),
             revision: row.number(),
             amount_off: Amounts::default(),
-        }
+        })
     }
 
     fn write(&self, id: &str, rows: &mut Rows<'_>) {
@@ -152,11 +153,28 @@ impl Stored for CodeUses {
     const ROW: &'static Shape =
         &Shape { table: "discount_uses", key: &["code"], columns: &["uses"] };
 
-    fn read(row: &mut Fields) -> Self {
-        Self(row.number())
+    fn read(row: &mut Fields) -> Reading<Self> {
+        Ok(Self(row.number()))
     }
 
     fn write(&self, id: &str, rows: &mut Rows<'_>) {
         rows.push(&[&id, &self.0]);
+    }
+}
+
+/// A view of the discounts, which is never locked or written.
+pub(super) fn spellings() -> Table {
+    Table {
+        names: Vec::new(),
+        select: "SELECT dotless_code, MIN(code) FROM discounts FORCE INDEX (by_dotless_code) \
+             WHERE NOT withdrawn AND dotless_code IN (?) GROUP BY dotless_code"
+            .into(),
+        select_keys: String::new(),
+        read: |rows| {
+            let record =
+                |mut row: Fields| (row.text(), Spellings(Code::stored(row.text())).into_record());
+            rows.into_iter().map(record).collect()
+        },
+        write: |_, _| {},
     }
 }

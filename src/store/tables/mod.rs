@@ -11,7 +11,7 @@ use foldhash::HashMap;
 
 pub use orders::add_movements;
 
-use super::fields::Fields;
+use super::fields::{Fields, Reading};
 use super::sql::{Rows, Script, Shape};
 use crate::shop::balance::Balance;
 use crate::shop::cart::Cart;
@@ -32,7 +32,7 @@ trait Stored: Entity {
     const CHILDREN: Option<&'static Shape> = None;
 
     /// Reads every column of `ROW` but the key.
-    fn read(row: &mut Fields) -> Self;
+    fn read(row: &mut Fields) -> Reading<Self>;
     fn write(&self, id: &str, rows: &mut Rows<'_>);
 
     /// All of them, in the order of their key. Each row starts at that key's second column.
@@ -69,6 +69,7 @@ impl Table {
             Kind::Product => Self::new::<Product>(),
             Kind::Discount => Self::new::<Discount>(),
             Kind::CodeUses => Self::new::<CodeUses>(),
+            Kind::Spellings => catalog::spellings(),
             Kind::Customer => Self::new::<Customer>(),
             Kind::Purchases => orders::purchases(),
             Kind::Balance => Self::new::<Balance>(),
@@ -108,7 +109,14 @@ impl Table {
 /// The forced indexes make the join a nested loop, so the rows of a record come together.
 fn read<T: Stored>(mut rows: Vec<Fields>) -> HashMap<Token, Record> {
     let record = |rows: &mut [Fields]| {
-        let (id, mut entity) = (rows[0].text(), T::read(&mut rows[0]));
+        let id = rows[0].text();
+        let mut entity = match T::read(&mut rows[0]) {
+            Ok(entity) => entity,
+            Err(found) => {
+                let why = format!("the row {id:?} of {} has {found}", T::ROW.table);
+                return (id, Record::Unreadable(why.into()));
+            }
+        };
         rows.iter_mut().for_each(|row| row.go_to(1 + T::ROW.columns.len()));
         entity.read_children(rows.iter_mut().filter(|row| row.peek().is_some()));
         (id, entity.into_record())

@@ -6,7 +6,7 @@ use crate::shop::customer::{Customer, Purchase, Purchases};
 use crate::shop::order::{Order, OrderLine, Status, Terms};
 use crate::shop::record::Entity;
 use crate::shop::values::{BalanceId, CartId, Code, Currency, CustomerId, Name, OrderId, Sku};
-use crate::store::fields::Fields;
+use crate::store::fields::{Fields, Reading};
 use crate::store::sql::{Rows, Script, Shape};
 
 impl Stored for Order {
@@ -46,9 +46,9 @@ impl Stored for Order {
         ],
     });
 
-    fn read(row: &mut Fields) -> Self {
-        Self {
-            status: row.choice(&Status::ALL, Status::as_str),
+    fn read(row: &mut Fields) -> Reading<Self> {
+        Ok(Self {
+            status: row.choice(&Status::ALL, Status::as_str)?,
             expires_at: row.time(),
             created_at: row.time(),
             cart: row.text_or_null().map(CartId::stored).zip(row.number_or_null()),
@@ -65,7 +65,7 @@ impl Stored for Order {
             balance_used: row.number(),
             receipt: row.text_or_null(),
             tracked: Vec::new(),
-        }
+        })
     }
 
     fn write(&self, id: &str, rows: &mut Rows<'_>) {
@@ -134,8 +134,8 @@ impl Stored for Order {
 impl Stored for Customer {
     const ROW: &'static Shape = &Shape { table: "customers", key: &["id"], columns: &[] };
 
-    fn read(_: &mut Fields) -> Self {
-        Self
+    fn read(_: &mut Fields) -> Reading<Self> {
+        Ok(Self)
     }
 
     fn write(&self, id: &str, rows: &mut Rows<'_>) {
@@ -147,9 +147,9 @@ impl Stored for Customer {
 pub(super) fn purchases() -> Table {
     Table {
         names: Vec::new(),
-        select: "SELECT o.customer, o.id, o.discount_code, i.sku, i.quantity \
-             FROM orders o FORCE INDEX (by_customer) STRAIGHT_JOIN order_items i ON i.order_id = o.id \
-             WHERE o.status IN ('pending', 'confirmed') AND o.customer IN (?)"
+        select: "SELECT o.customer_key, o.id, o.discount_code, i.sku, i.quantity \
+             FROM orders o FORCE INDEX (by_customer_key) STRAIGHT_JOIN order_items i ON i.order_id = o.id \
+             WHERE o.status IN ('pending', 'confirmed') AND o.customer_key IN (?)"
                 .into(),
         select_keys: String::new(),
         read: |rows| {
@@ -172,8 +172,8 @@ impl Stored for Balance {
     const ROW: &'static Shape =
         &Shape { table: "balances", key: &["id"], columns: &["amount", "currency"] };
 
-    fn read(row: &mut Fields) -> Self {
-        Self { amount: row.number(), currency: Currency::stored(row.text()) }
+    fn read(row: &mut Fields) -> Reading<Self> {
+        Ok(Self { amount: row.number(), currency: Currency::stored(row.text()) })
     }
 
     fn write(&self, id: &str, rows: &mut Rows<'_>) {

@@ -4,7 +4,7 @@ use super::Stored;
 use crate::shop::command::Receipt;
 use crate::shop::job::{Job, JobState};
 use crate::shop::values::OrderId;
-use crate::store::fields::Fields;
+use crate::store::fields::{Fields, Reading};
 use crate::store::sql::{Rows, Shape};
 
 impl Stored for Receipt {
@@ -14,12 +14,12 @@ impl Stored for Receipt {
         columns: &["fingerprint", "order_id", "created"],
     };
 
-    fn read(row: &mut Fields) -> Self {
-        Self {
+    fn read(row: &mut Fields) -> Reading<Self> {
+        Ok(Self {
             fingerprint: row.text(),
             order: row.text_or_null().map(OrderId::stored),
             created: row.flag(),
-        }
+        })
     }
 
     fn write(&self, id: &str, rows: &mut Rows<'_>) {
@@ -44,9 +44,9 @@ impl Stored for Job {
         ],
     };
 
-    fn read(row: &mut Fields) -> Self {
-        Self {
-            state: row.choice(&JobState::ALL, JobState::as_str),
+    fn read(row: &mut Fields) -> Reading<Self> {
+        Ok(Self {
+            state: row.choice(&JobState::ALL, JobState::as_str)?,
             done: row.number(),
             total: row.number(),
             diverged: row.number(),
@@ -55,7 +55,7 @@ impl Stored for Job {
             started_at: row.time(),
             resume_after: row.text().into(),
             carts: row.json(),
-        }
+        })
     }
 
     fn write(&self, id: &str, rows: &mut Rows<'_>) {

@@ -70,7 +70,7 @@ async fn garbage_under_a_key_is_a_miss() {
         rig.redis::<()>(plant).await;
         assert_eq!(shop.cart("c").await.ok()["total"], 1250, "{plant:?}");
         shop.run_job("audit", json!({})).await;
-        assert!(shop.cart("c").await.is_hit(), "{plant:?}");
+        assert_cached_after_job(&shop, "c", 1).await;
     }
     rig.evict("c").await;
     rig.redis::<()>(&["LPUSH", &key, "x"]).await;
@@ -132,8 +132,13 @@ async fn a_rebuild_fills_the_cache_with_named_carts_or_all() {
     assert_eq!(json!([job["done"], job["total"]]), json!([3001, 3001]));
     assert_eq!(cached().await, 3001);
     assert_eq!(b.call("POST", "/admin/cache/rebuild").key("k").await.is(202), job);
-    let reply = b.cart("bulk-5").await;
-    assert_eq!((reply.units(), reply.is_hit()), (2, true));
+    assert_cached_after_job(&b, "bulk-5", 2).await;
+}
+
+/// A job has each instance read the catalog afresh, so the first read still asks MySQL for its products.
+async fn assert_cached_after_job(shop: &Api, cart: &str, units: i64) {
+    assert_eq!(shop.get(&format!("/admin/cache/carts/{cart}")).await.ok()["entry"], "value");
+    shop.until_hit(cart, units).await;
 }
 
 #[tokio::test]

@@ -252,7 +252,7 @@ async fn delay(proxy: &Proxy, side: Side, pattern: &'static str, how_long: Durat
     }
 }
 
-const FAULTS: [&str; 16] = [
+pub const FAULTS: [&str; 16] = [
     "instance killed",
     "instance paused",
     "instance cut off from Redis",
@@ -271,7 +271,7 @@ const FAULTS: [&str; 16] = [
     "binlog reset",
 ];
 
-async fn cause(fault: &str, rig: &mut Rig, victim: &mut Instance, random: &mut StdRng) {
+pub async fn cause(fault: &str, rig: &mut Rig, victim: &mut Instance, random: &mut StdRng) {
     let a_while = Duration::from_millis(random.random_range(50..1800));
     match fault {
         "instance killed" => victim.restart().await,

@@ -54,6 +54,17 @@ impl Instance {
         self.process.signal(Signal::CONT);
     }
 
+    /// Stops it as a deployment would, and starts this build with the same settings.
+    #[cfg(feature = "upgrade-tests")]
+    pub async fn upgrade(&mut self) {
+        self.process.stop().await;
+        let mut command = Command::new(CARTD);
+        command.arg("serve").current_dir(self.command.get_current_dir().unwrap()).env_clear();
+        command.envs(self.command.get_envs().map(|(name, value)| (name, value.unwrap())));
+        self.command = command;
+        self.restart().await;
+    }
+
     /// On the same port, after `kill -9` if it still runs.
     pub async fn restart(&mut self) {
         self.kill();
