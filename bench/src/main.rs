@@ -71,6 +71,8 @@ enum Run {
         #[arg(required = true)]
         others: Vec<PathBuf>,
     },
+    /// The times that the manual promises after a fault
+    Promises,
     /// Every route of cartd
     Routes,
     /// Imports, the rebuild, the audit and mass expiry, beside live traffic
@@ -108,6 +110,7 @@ fn main() -> Result<()> {
             Run::Race { chart } => runs::race::run(&options, &chart).await,
             Run::Fleet => runs::fleet::run(&options).await,
             Run::Builds { others } => runs::builds::run(&options, others).await,
+            Run::Promises => runs::promises::run(&options).await,
             Run::Routes => runs::routes::run(&options).await,
             Run::Jobs => runs::jobs::run(&options).await,
             Run::Overload => runs::overload::run(&options).await,

@@ -39,3 +39,10 @@ fn the_fleet_run_sends_whole_journeys_through_the_relay() {
     let printed = bench(&["fleet", "--only", "journeys, 1 ms|zipf, loopback"]);
     assert_eq!(printed.lines().filter(|line| line.ends_with("| 0 |")).count(), 2, "{printed}");
 }
+
+#[test]
+fn every_promised_time_is_measured() {
+    let printed = bench(&["promises"]);
+    let is_judged = |line: &&str| line.ends_with("| yes |") || line.ends_with("| NO |");
+    assert_eq!(printed.lines().filter(is_judged).count(), 4, "{printed}");
+}

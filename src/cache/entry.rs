@@ -8,10 +8,10 @@ use std::cmp::Ordering;
 use bytes::Bytes;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
-use crate::shop::record::Record;
+use crate::shop::records::Record;
 
 /// Raise this when a cached record changes its shape, or another kind of record is cached.
-pub const FORMAT: u64 = 2;
+pub const FORMAT: u64 = 3;
 /// The checksum and the token.
 const HEAD_BYTES: usize = 16;
 
@@ -75,13 +75,13 @@ pub fn decode(name: &str, bytes: Vec<u8>) -> Found {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::ledger::Entity;
     use crate::shop::cart::{Cart, Line};
-    use crate::shop::catalog::Catalog;
-    use crate::shop::discount::CodeUses;
-    use crate::shop::order::{Order, OrderLine, Status, Terms};
-    use crate::shop::record::{Entity, Kind};
+    use crate::shop::catalog::{Catalog, CodeUses};
+    use crate::shop::order::{Order, OrderLine, Status};
+    use crate::shop::records::Kind;
     use crate::shop::stock::Stock;
-    use crate::shop::values::*;
+    use crate::values::*;
 
     /// No two fields are equal, so that swapping two changes the bytes too.
     fn sample(kind: Kind) -> Record {
@@ -107,35 +107,33 @@ mod tests {
                 }],
             }
             .into_record(),
-            Kind::Stock => {
-                Stock { on_hand: 1, reserved: 2, backorder: true, reservations: 3 }.into_record()
-            }
+            Kind::Stock => Stock { on_hand: 1, reserved: 2, backorder: true }.into_record(),
             Kind::Catalog => Catalog { revision: 1, reset_revision: 2 }.into_record(),
-            Kind::CodeUses => CodeUses(1).into_record(),
+            Kind::CodeUses => CodeUses { uses: 1 }.into_record(),
             Kind::Order => Order {
                 status: Status::Expired,
-                terms: Terms {
-                    customer: Some(CustomerId::stored("customer")),
-                    currency,
-                    attributes: attributes.clone(),
-                    lines: vec![OrderLine {
-                        sku,
-                        variant,
-                        name: Name::stored("name"),
-                        attributes,
-                        quantity: 1,
-                        unit_price: 2,
-                        discount: 3,
-                    }],
-                    discount_code,
-                    tax: 4,
-                    shipping: 5,
-                    balance: Some(BalanceId::stored("balance")),
-                },
-                cart: Some((CartId::stored("cart"), 6)),
+                cart_id: Some(CartId::stored("cart")),
+                cart_version: Some(6),
+                customer: Some(CustomerId::stored("customer")),
+                currency,
+                attributes: attributes.clone(),
+                lines: vec![OrderLine {
+                    position: 10,
+                    sku,
+                    variant,
+                    name: Name::stored("name"),
+                    attributes,
+                    quantity: 1,
+                    unit_price: 2,
+                    discount: 3,
+                    tracked: true,
+                }],
+                discount_code,
+                tax: 4,
+                shipping: 5,
+                total: 11,
+                balance_id: Some(BalanceId::stored("balance")),
                 balance_used: 7,
-                tracked: vec![true],
-                receipt: Some("receipt".into()),
                 created_at: Time(8),
                 expires_at: Time(9),
             }
@@ -147,8 +145,8 @@ mod tests {
     #[test]
     fn a_cached_record_changes_its_shape_only_with_the_format() {
         /// A hash of the samples in each format from 2 on. Add to it, and never change an entry.
-        const SHAPES: &[u64] = &[6425857610802322237];
-        let cached = Kind::ALL.iter().filter(|kind| kind.is_cached());
+        const SHAPES: &[u64] = &[6425857610802322237, 16947532949393089051];
+        let cached = <Kind as strum::VariantArray>::VARIANTS.iter().filter(|kind| kind.is_cached());
         let samples: Vec<_> = cached.map(|kind| sample(*kind)).collect();
         let shape = xxh3_64_with_seed(&postcard::to_stdvec(&samples).unwrap(), 0);
         assert_eq!(

@@ -15,7 +15,7 @@ use redis::{Client, ConnectionAddr, ConnectionInfo, IntoConnectionInfo, TlsCerti
 use super::entry::FORMAT;
 use super::node::{Node, is_error};
 use super::{Error, Result};
-use crate::shop::values::{Token, digest};
+use crate::values::{Token, digest};
 
 const URL_FORMS: &str = "CARTD_REDIS_URL must look like redis://host:6379, \
     redis+sentinel://host:port,host:port/name or redis+cluster://host:port,host:port, with rediss for TLS";

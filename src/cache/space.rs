@@ -10,7 +10,7 @@ use super::layout::{Layout, Shard};
 use super::node::is_error;
 use super::{Error, Result};
 use crate::retry::Backoff;
-use crate::shop::record::{Key, Kind, Record};
+use crate::shop::records::{Key, Kind, Record};
 
 // No safety argument uses these. They only free memory, and keys that a dead instance had claimed.
 const CLAIM_TTL_MS: u32 = 2000;
@@ -23,14 +23,6 @@ const STAMP_TTL_MS: u32 = 1000;
 const PUBLISH_TRIES: u32 = 4;
 /// Redis takes time by the square of the keys in one WATCH, and one changed key aborts them all.
 const KEYS_PER_WATCH: usize = 128;
-
-const KIND_NAMES: [(Kind, &str); 5] = [
-    (Kind::Cart, "cart:"),
-    (Kind::Stock, "stock:"),
-    (Kind::Catalog, "catalog:"),
-    (Kind::CodeUses, "code_uses:"),
-    (Kind::Order, "order:"),
-];
 
 #[derive(Clone)]
 pub struct Space {
@@ -126,9 +118,8 @@ impl Space {
         for (place, key) in keys.enumerate() {
             let shard =
                 (xxhash_rust::xxh3::xxh3_64(key.id.as_bytes()) % groups.len() as u64) as usize;
-            let kind =
-                KIND_NAMES.iter().find(|(kind, _)| *kind == key.kind).map_or("", |(_, name)| name);
-            groups[shard].push((place, [&self.prefixes[shard], kind, &key.id].concat()));
+            groups[shard]
+                .push((place, [&*self.prefixes[shard], key.kind.into(), ":", &key.id].concat()));
         }
         self.layout.shards.iter().zip(groups)
     }
@@ -158,12 +149,14 @@ impl Space {
         let shards = try_join_all(self.by_shard(keys.iter()).map(|(shard, keys)| async move {
             let (mut commands, stamp) = (Pipeline::new(), self.stamp_name(shard));
             if makes_stamp {
-                commands.cmd("SET").arg((&stamp, rand::random::<u64>(), "NX", "PX", STAMP_TTL_MS));
+                let new = entry::claim(&stamp, rand::random());
+                commands.cmd("SET").arg((&stamp, &new[..], "NX", "PX", STAMP_TTL_MS));
             }
             commands.cmd("MGET").arg(names(&keys)).arg(&stamp);
             let mut values = elements(shard.call(commands).await?.pop())?;
             let stamp = match values.pop() {
-                Some(Value::BulkString(stamp)) => Some(stamp),
+                Some(Value::BulkString(bytes)) => Some(bytes)
+                    .filter(|bytes| entry::decode(&stamp, bytes.clone()) == Found::Claimed),
                 _ => None,
             };
             Result::Ok(((keys, values), stamp))
@@ -265,9 +258,10 @@ impl Scan<'_> {
         (self.position, names) = redis::from_redis_value(reply).map_err(redis::RedisError::from)?;
         self.shard += usize::from(self.position == 0);
         let key = |name: &Vec<u8>| {
-            let name = str::from_utf8(name).ok()?.strip_prefix(prefix)?;
-            KIND_NAMES.iter().find_map(|(kind, start)| {
-                Some(Key { kind: *kind, id: name.strip_prefix(start)?.into() })
+            let (kind, id) = str::from_utf8(name).ok()?.strip_prefix(prefix)?.split_once(':')?;
+            Some(Key {
+                kind: kind.parse().ok().filter(|kind: &Kind| kind.is_cached())?,
+                id: id.into(),
             })
         };
         Ok(Some(names.iter().filter_map(key).collect()))

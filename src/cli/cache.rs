@@ -9,11 +9,10 @@ use clap::{Args, Subcommand};
 
 use super::settings::{Servers, Shop};
 use crate::engine::{Engine, Error};
-use crate::shop::command::Command;
-use crate::shop::job::{Job, JobInput, JobKind, JobState};
-use crate::shop::refusal::Refusal;
-use crate::shop::values::CartId;
-use crate::shop::view::{Resource, Subject};
+use crate::jobs;
+use crate::shop::job::{Job, JobKind, JobState, start::JobInput};
+use crate::shop::{command::Command, refusal::Refusal, subject::Resource, subject::Subject};
+use crate::values::CartId;
 
 #[derive(Subcommand)]
 pub enum Cache {
@@ -54,14 +53,10 @@ impl Cache {
 }
 
 async fn status(target: Target) -> Result<ExitCode> {
-    let status = target.servers.engine(target.shop, "cache")?.status().await?;
+    let engine = target.servers.engine(target.shop, "cache")?;
+    let status = jobs::status::status(&engine).await?;
     println!("{}", status.summary);
-    println!(
-        "state: {}, since {}, epoch {}",
-        status.state.as_str(),
-        status.since.timestamp(),
-        status.epoch
-    );
+    println!("state: {}, since {}, epoch {}", status.state, status.since.timestamp(), status.epoch);
     if let Some(rate) = status.hit_rate {
         println!("hit rate: {:.1}% of {} reads", 100.0 * rate, status.hits + status.misses);
     }
@@ -76,11 +71,11 @@ async fn status(target: Target) -> Result<ExitCode> {
 impl Run {
     async fn job(self, kind: JobKind) -> Result<ExitCode> {
         let engine = self.target.servers.engine(self.target.shop, "cache")?;
-        engine.start_for_command().await?;
-        engine.start_job_runners();
+        super::start::start_for_command(&engine).await?;
+        jobs::start_runners(&engine);
         let carts = Some(self.carts).filter(|carts| !carts.is_empty());
         let start = Command::StartJob(kind, JobInput { carts });
-        while let Err(error) = engine.start_job(start.clone().into()).await {
+        while let Err(error) = jobs::runner::start_job(&engine, start.clone().into()).await {
             ensure!(matches!(error, Error::Refused(Refusal::JobRunning)), error);
             eprintln!("Waiting for the {} that is running to end", kind.id());
             watch(&engine, kind).await?;

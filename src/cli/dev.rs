@@ -12,10 +12,11 @@ use clap::Args;
 use super::serve::{Prepared, stop_signal};
 use super::settings::{Servers, Service, Shop};
 use crate::engine::Engine;
+use crate::jobs;
 use crate::local::{Mysql, Process, Redis, random_secret};
 use crate::sheet;
 use crate::shop::command::Command;
-use crate::shop::values::{Code, Currency};
+use crate::values::{Code, Currency};
 
 #[derive(Args)]
 #[command(after_help = "Example:
@@ -70,7 +71,7 @@ impl Dev {
         let engine = prepared.start_engine(&servers, self.shop).await?;
         load_demo_once(&engine, &directory.join("mysql/demo-loaded")).await?;
         let (address, env) = (prepared.address, directory.join("env"));
-        write_env(&env, address, &self.service, &servers, engine.currency())?;
+        write_env(&env, address, &self.service, &servers, &engine.config.currency)?;
         prepared.serve(engine, stop, || announce(address, &env)).await
     }
 }
@@ -89,9 +90,9 @@ async fn load_demo_once(engine: &Arc<Engine>, marker: &Path) -> Result<()> {
     // The same numbers of minor units, whatever the shop's currency is.
     let mut sheet = sheet::read(include_bytes!("demo.csv"), &Currency::stored("USD"), &[])?;
     for (currency, _) in sheet.listings.iter_mut().flat_map(|(_, listing)| &mut listing.prices) {
-        currency.clone_from(engine.currency());
+        currency.clone_from(&engine.config.currency);
     }
-    engine.import(sheet, false, None, drop).await?;
+    jobs::import::import(engine, sheet, false, None, drop).await?;
     let ten_percent = serde_json::from_str(r#"{"percent_off": 10}"#)?;
     engine.write_urgent(Command::PutDiscount(Code::stored("WELCOME10"), ten_percent)).await?;
     Ok(fs::write(marker, "")?)

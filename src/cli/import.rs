@@ -9,7 +9,8 @@ use anyhow::{Context, Result, ensure};
 use clap::Args;
 
 use super::settings::{Servers, Shop};
-use crate::engine::ImportReport;
+use crate::jobs;
+use crate::jobs::import::ImportReport;
 use crate::sheet::{self, ColumnChoice};
 
 /// As many changes as are worth reading in a terminal.
@@ -43,15 +44,17 @@ impl Import {
             ensure!(file.metadata()?.len() <= limit, "it is over the limit of {limit} bytes");
             let mut bytes = Vec::new();
             file.take(limit + 1).read_to_end(&mut bytes)?;
-            Ok(sheet::read(&bytes, engine.currency(), &self.columns)?)
+            Ok(sheet::read(&bytes, &engine.config.currency, &self.columns)?)
         };
         let sheet = read().with_context(|| format!("cannot import {}", self.file.display()))?;
-        if !(self.dry_run && engine.has_schema().await) {
-            engine.start_for_command().await?;
+        if !(self.dry_run && engine.epoch().await.is_ok()) {
+            super::start::start_for_command(&engine).await?;
         }
 
         let bar = super::progress_bar(sheet.listings.len())?;
-        let report = engine.import(sheet, self.dry_run, None, |rows| bar.inc(rows as u64)).await;
+        let report =
+            jobs::import::import(&engine, sheet, self.dry_run, None, |rows| bar.inc(rows as u64))
+                .await;
         bar.finish_and_clear();
         let report = report.context(
             "the import was cut short. What was loaded stays, and running it again does the rest",

@@ -5,6 +5,7 @@ mod dev;
 mod import;
 mod serve;
 mod settings;
+mod start;
 
 use std::io::IsTerminal;
 use std::process::ExitCode;

@@ -9,8 +9,9 @@ use tokio::net::TcpSocket;
 use tokio::signal::unix::{SignalKind, signal};
 
 use super::settings::{Servers, Service, Shop};
-use crate::engine::{Chores, Engine};
+use crate::engine::Engine;
 use crate::http;
+use crate::jobs::{self, Chores};
 
 #[derive(Args)]
 #[command(after_help = "Example:
@@ -74,10 +75,12 @@ impl Prepared {
             .socket
             .listen(BACKLOG)
             .with_context(|| format!("cannot listen on {}", self.address))?;
-        engine.start_chores(self.chores);
+        jobs::start(&engine, self.chores);
         tracing::info!(address = %self.address, "listening");
         announce();
-        http::serve(listener, engine, self.config, stop).await
+        let served = http::serve(listener, engine.clone(), self.config, stop).await;
+        engine.background.stop().await;
+        served
     }
 }
 

@@ -11,11 +11,12 @@ use ipnet::IpNet;
 use rustix::process::{Resource, Rlimit};
 
 use crate::cache::Cache;
-use crate::engine::{self, Chores, Engine, Webhook};
+use crate::engine::{self, Engine};
 use crate::http::{self, JwtConfig};
-use crate::shop::cart::IdleRules;
-use crate::shop::values::Currency;
+use crate::jobs::{Chores, webhook::Webhook};
+use crate::shop::cart::erase::IdleRules;
 use crate::store::Store;
+use crate::values::Currency;
 
 const MIN_KEY_BYTES: usize = 16;
 const MIN_JWT_SECRET_BYTES: usize = 32;

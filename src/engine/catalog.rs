@@ -5,13 +5,11 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 
 use super::Engine;
+use crate::ledger::Access;
 use crate::shop::catalog::Catalog;
-use crate::shop::catalog_copy::CatalogCopy;
-use crate::shop::ledger::{Access, Ledger, Need};
-use crate::shop::record::Key;
-use crate::shop::values::Time;
-use crate::store::epoch::{Epoch, Standing, State};
-use crate::store::{self, Loaded, Session};
+use crate::shop::records::{CatalogCopy, Key, Ledger, Need};
+use crate::store::{self, Loaded, Session, epoch::Epoch, epoch::ServerState, epoch::State};
+use crate::values::Time;
 
 /// Past this many changes, starting a new copy costs less than reading their names.
 const MAX_CATCH_UP: usize = 5000;
@@ -54,7 +52,7 @@ pub fn absorb(ledger: &mut Ledger, loaded: Loaded, copy_revision: Option<i64>) {
     }
     for (key, record) in loaded.plain {
         if let Some(revision) = copy_revision.filter(|_| key.kind.is_in_catalog()) {
-            ledger.catalog().keep(revision, &key, &record);
+            ledger.catalog.keep(revision, &key, &record);
         }
         ledger.load(key, Access::Fresh, record);
     }
@@ -76,12 +74,12 @@ impl Engine {
         Some(self.ledger_on(copy, now))
     }
 
-    pub(super) async fn ledger(
+    pub async fn ledger(
         &self,
         session: &mut Session,
-        standing: &Standing,
+        server_state: &ServerState,
     ) -> store::Result<Ledger> {
-        let Standing { epoch, catalog, now } = standing;
+        let ServerState { epoch, catalog, now } = server_state;
         let new_copy = || Arc::new(CatalogCopy::new(catalog.revision, self.config.catalog_bytes));
         if epoch.state == State::Draining || epoch.mysql_id != *session.mysql_id() {
             // This epoch's id no longer moves when the catalog is changed behind our back.

@@ -10,9 +10,8 @@ use tokio::sync::{Notify, watch};
 
 use super::Engine;
 use crate::cache::{self, Layout, Space};
-use crate::shop::values::Time;
-use crate::store::epoch::{Blame, Epoch, State};
-use crate::store::{self, Session};
+use crate::store::{self, Session, epoch::Blame, epoch::Epoch, epoch::State};
+use crate::values::Time;
 
 const POLL_WHILE_DRAINING: Duration = Duration::from_millis(50);
 const POLL_AFTER_FAILURE: Duration = Duration::from_millis(200);
@@ -56,7 +55,7 @@ pub struct Epochs {
 }
 
 impl Engine {
-    pub(super) fn lease(&self) -> Option<Arc<Lease>> {
+    pub fn lease(&self) -> Option<Arc<Lease>> {
         self.epochs.lease.lock().clone().filter(|lease| lease.is_valid())
     }
 
@@ -70,14 +69,14 @@ impl Engine {
         self.epochs.last_poll.lock().is_some_and(|at| at.elapsed() < READY_FOR)
     }
 
-    pub(super) async fn probe(&self) -> cache::Result<Arc<Layout>> {
+    pub async fn probe(&self) -> cache::Result<Arc<Layout>> {
         let layout = Arc::new(self.cache.probe().await?);
         *self.epochs.layout.lock() = Some(layout.clone());
         Ok(layout)
     }
 
     /// The epoch's keys, if the Redis that we last found is the epoch's.
-    pub(super) fn space(&self, epoch: &Epoch) -> cache::Result<Space> {
+    pub fn space(&self, epoch: &Epoch) -> cache::Result<Space> {
         let layout = self.epochs.layout.lock().clone().filter(|layout| layout.id == epoch.redis_id);
         Ok(Space::new(layout.ok_or(cache::Error::Identity)?, epoch.id))
     }
@@ -91,15 +90,15 @@ impl Engine {
                 Err(error) => return Err(error),
             }
         }
-        tokio::spawn(self.clone().keep_polling());
+        self.repeat("epoch", Duration::ZERO, Self::keep_polling);
         Ok(())
     }
 
-    async fn keep_polling(self: Arc<Self>) {
+    async fn keep_polling(self: Arc<Self>) -> super::Result<()> {
         loop {
             let pause = self.poll().await.unwrap_or_else(|error| {
                 if matches!(error, store::Error::Locked) && self.is_ready() {
-                    // A backup's read lock holds a step of the epoch up, and reads go on.
+                    // A backup's read lock delays a step of the epoch, and reads go on.
                     return Duration::ZERO;
                 }
                 if self.epochs.last_poll.lock().take().is_some() {
@@ -117,8 +116,8 @@ impl Engine {
     async fn poll(&self) -> store::Result<Duration> {
         let mut session = self.store.session().await?;
         let asked = Instant::now();
-        let standing = session.standing().await?;
-        let epoch = standing.epoch;
+        let server_state = session.server_state().await?;
+        let epoch = server_state.epoch;
         *self.epochs.last_poll.lock() = Some(Instant::now());
         self.metrics.mysql_up.set(1);
         if epoch.state != State::On {
@@ -126,7 +125,7 @@ impl Engine {
         }
 
         if epoch.mysql_id.is_empty() {
-            self.start_following_from_here(&mut session).await?;
+            session.start_following_here(self.store.database(), &self.config.instance).await?;
             session.turn_off(&epoch).await?;
             return Ok(Duration::ZERO);
         }
@@ -152,7 +151,7 @@ impl Engine {
         match (epoch.state, probe) {
             (State::On, Ok(layout)) if layout.id == epoch.redis_id => {
                 let space = Space::new(layout, epoch.id);
-                self.grant(Lease { epoch: epoch.clone(), space, asked: (asked, standing.now) });
+                self.grant(Lease { epoch: epoch.clone(), space, asked: (asked, server_state.now) });
             }
             (State::On, Ok(_)) => {
                 self.drain(&mut session, &epoch, REDIS_REPLACED).await?;
@@ -162,7 +161,7 @@ impl Engine {
             (State::On, Err(_)) => self.give_up_lease(),
             (_, Ok(layout)) if layout.id == epoch.redis_id => {
                 session.turn_on(&epoch, &layout.id).await?;
-                if session.standing().await?.epoch.id != epoch.id {
+                if session.server_state().await?.epoch.id != epoch.id {
                     return Ok(Duration::ZERO);
                 }
             }
@@ -181,7 +180,7 @@ impl Engine {
             .get_or_create_owned(&[("instance_name", self.config.instance.clone())]);
         held_off.set(veto.is_some().into());
         if let Some((candidate, reason)) = veto {
-            session.hold_off(&epoch, candidate.as_deref(), self.blame(&reason)).await?;
+            session.keep_off(&epoch, candidate.as_deref(), self.blame(&reason)).await?;
             if candidate.is_some() && epoch.redis_id.is_empty() {
                 return Ok(Duration::ZERO);
             }
@@ -238,9 +237,9 @@ impl Engine {
     }
 
     /// Makes sure that nothing that is cached now, in Redis or in any instance, is served again.
-    pub(super) async fn retire_epoch(&self, reason: &str) -> store::Result<()> {
+    pub async fn retire_epoch(&self, reason: &str) -> store::Result<()> {
         let mut session = self.store.session().await?;
-        let epoch = session.standing().await?.epoch;
+        let epoch = session.server_state().await?.epoch;
         // If a step finds the id changed, someone else has retired this epoch.
         match epoch.state {
             State::Draining => Ok(()),

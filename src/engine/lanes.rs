@@ -27,11 +27,13 @@ pub struct Lane<'a, T> {
     ended: bool,
 }
 
-impl<T> Lanes<T> {
-    pub fn new(lanes: usize) -> Self {
-        Self { state: Mutex::new(State { waiting: VecDeque::new(), free_lanes: lanes }) }
+impl<T> Default for Lanes<T> {
+    fn default() -> Self {
+        Self { state: Mutex::new(State { waiting: VecDeque::new(), free_lanes: 2 }) }
     }
+}
 
+impl<T> Lanes<T> {
     /// On `Ok(true)` the caller must start a task that calls `lane`.
     pub fn push(&self, item: T) -> Result<bool, Full<T>> {
         let mut state = self.state.lock();

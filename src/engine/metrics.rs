@@ -12,12 +12,14 @@ type Labelled<M> = Family<[(&'static str, String); 1], M>;
 macro_rules! metrics {
     ($($field:ident: $type:ty $(= $first:expr)?, $name:literal, $help:literal;)*) => {
         pub struct Metrics {
-            $(pub(super) $field: $type,)*
+            $(pub $field: $type,)*
+            /// The hits and misses that have been added to the count that the instances share in Redis.
+            pub reads_shared: parking_lot::Mutex<(u64, u64)>,
         }
 
         impl Default for Metrics {
             fn default() -> Self {
-                Self { $($field: metrics!(@first $($first)?),)* }
+                Self { $($field: metrics!(@first $($first)?),)* reads_shared: Default::default() }
             }
         }
 

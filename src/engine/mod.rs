@@ -1,16 +1,8 @@
-//! The protocol that keeps Redis equal to MySQL, and the work that runs in the background.
+//! The protocol that keeps Redis equal to MySQL: scheduling, writes, reads and epochs.
 
-mod audit;
-mod background;
 mod catalog;
 mod epoch;
-mod feed;
-mod follower;
-mod housekeeping;
-mod import;
-mod jobs;
 mod lanes;
-mod lists;
 mod memo;
 pub mod metrics;
 mod queue;
@@ -19,29 +11,20 @@ mod read_mysql;
 mod read_redis;
 mod scheduler;
 mod sold_out;
-mod status;
-mod webhook;
 mod write;
 
 use std::sync::Arc;
 use std::time::Duration;
 
-pub use import::ImportReport;
+pub use epoch::Lease;
 pub use read::Source;
-pub use status::{CachedCart, Status};
-pub use webhook::Webhook;
 
+use crate::background::Background;
 use crate::cache::{self, Cache};
-use crate::shop::cart::IdleRules;
-use crate::shop::ledger::{Need, Stop};
+use crate::shop::records::{Need, Stop};
 use crate::shop::refusal::Refusal;
-use crate::shop::values::Currency;
-use crate::store::binlog::FOLLOWER;
-use crate::store::epoch::{Epoch, State};
-use crate::store::{self, Store};
-
-pub use crate::store::events::NumberedEvent;
-pub use crate::store::lists::Filter;
+use crate::store::{self, Store, epoch::Epoch};
+use crate::values::Currency;
 
 pub struct Config {
     pub currency: Currency,
@@ -51,13 +34,6 @@ pub struct Config {
     pub write_lanes: usize,
     /// The most memory for the copy of the catalog.
     pub catalog_bytes: u64,
-}
-
-/// The settings of the work that only a serving instance does.
-pub struct Chores {
-    pub idle_carts: IdleRules,
-    pub keep_events: Duration,
-    pub webhook: Option<Webhook>,
 }
 
 #[derive(Clone, Debug, thiserror::Error)]
@@ -98,7 +74,7 @@ impl From<store::Error> for Error {
 
 impl Error {
     /// `Err` if the rule has only stopped for more records.
-    fn from_stop(stop: Stop) -> std::result::Result<Self, Vec<Need>> {
+    pub fn from_stop(stop: Stop) -> std::result::Result<Self, Vec<Need>> {
         match stop {
             Stop::Refused(refusal) => Ok(refusal.into()),
             Stop::Fault(why) => Ok(Self::Internal(why)),
@@ -114,17 +90,15 @@ impl From<cache::Error> for Error {
 }
 
 pub struct Engine {
-    config: Config,
-    store: Store,
+    pub config: Config,
+    pub store: Store,
     cache: Cache,
     epochs: epoch::Epochs,
-    copies: catalog::Copies,
+    pub copies: catalog::Copies,
     writes: queue::Queue,
     reads: read::Queues,
     sold_out: sold_out::SoldOut,
-    binlog_silent_at: parking_lot::Mutex<Option<crate::store::binlog::Position>>,
-    shared_counts: status::SharedCounts,
-    job_started: tokio::sync::Notify,
+    pub background: Background,
     pub metrics: metrics::Metrics,
 }
 
@@ -140,9 +114,7 @@ impl Engine {
             copies: Default::default(),
             reads: Default::default(),
             sold_out: Default::default(),
-            binlog_silent_at: Default::default(),
-            shared_counts: Default::default(),
-            job_started: Default::default(),
+            background: Default::default(),
             metrics: Default::default(),
         })
     }
@@ -159,52 +131,21 @@ impl Engine {
         Ok(())
     }
 
-    /// As `start`, for a command that an operator runs. An instance that reaches another Redis,
-    /// or none, turns the cache off for everyone, which a slip in a command's settings must not do.
-    pub async fn start_for_command(self: &Arc<Self>) -> std::result::Result<(), StartError> {
-        if let Some(cause) = self.why_not_on_the_epochs_redis().await
-            && self.is_any_instance_serving().await?
-        {
-            let reason = format!(
-                "CARTD_REDIS_URL does not reach the Redis that the running instances use: {cause}"
-            );
-            return Err(cache::Error::Misconfigured(reason).into());
-        }
-        self.start().await
+    pub async fn epoch(&self) -> store::Result<Epoch> {
+        Ok(self.store.session().await?.server_state().await?.epoch)
     }
 
-    /// `None` also if the cache is off, or if there is no epoch yet.
-    async fn why_not_on_the_epochs_redis(&self) -> Option<String> {
-        let epoch = self.epoch().await.ok().filter(|epoch| epoch.state == State::On)?;
-        match self.probe().await {
-            Ok(layout) => (layout.id != epoch.redis_id)
-                .then(|| "it leads to another one, or they run another release".into()),
-            Err(error) => Some(error.to_string()),
-        }
-    }
-
-    /// One of them has the follower's role, even with no binlog, except while that changes hands.
-    async fn is_any_instance_serving(&self) -> store::Result<bool> {
-        let mut session = self.store.session().await?;
-        for _ in 0..5 {
-            if session.is_led(FOLLOWER).await? {
-                return Ok(true);
-            }
-            tokio::time::sleep(background::TRY_TO_FOLLOW_EVERY).await;
-        }
-        Ok(false)
-    }
-
-    async fn epoch(&self) -> store::Result<Epoch> {
-        Ok(self.store.session().await?.standing().await?.epoch)
-    }
-
-    pub async fn has_schema(&self) -> bool {
-        self.epoch().await.is_ok()
-    }
-
-    pub fn currency(&self) -> &Currency {
-        &self.config.currency
+    /// Runs `round` again and again in the background, until the engine is stopped.
+    pub fn repeat<F>(
+        self: &Arc<Self>,
+        name: &'static str,
+        pause: Duration,
+        round: impl Fn(Arc<Self>) -> F + Send + 'static,
+    ) where
+        F: Future<Output = Result<()>> + Send,
+    {
+        let engine = self.clone();
+        self.background.repeat(name, pause, move || round(engine.clone()));
     }
 }
 

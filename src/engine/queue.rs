@@ -9,8 +9,8 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore, oneshot};
 use super::scheduler::{BatchId, Class, Entry, PutOff, Scheduler};
 use super::{Engine, Error, Result};
 use crate::retry::Backoff;
-use crate::shop::command::{Command, Outcome, Request};
-use crate::shop::record::Key;
+use crate::shop::records::Key;
+use crate::shop::{command::Command, request::Outcome, request::Request};
 
 const MAX_WAITING: usize = 4096;
 /// Longer than MySQL takes to free the locks of an instance that has stopped.
@@ -71,9 +71,9 @@ impl Batch {
         })
     }
 
-    /// Holds more rows. Removes and returns those that another batch of this instance has.
-    pub fn hold(&self, keys: &mut Vec<Key>) -> Vec<Key> {
-        self.engine.writes.state.lock().scheduler.hold(self.id, keys)
+    /// Gives the batch more rows. Removes and returns those that another batch of this instance has.
+    pub fn assign(&self, keys: &mut Vec<Key>) -> Vec<Key> {
+        self.engine.writes.state.lock().scheduler.assign(self.id, keys)
     }
 
     pub fn note_contention(&self) {
@@ -180,13 +180,11 @@ impl Engine {
     }
 
     pub async fn write_urgent(self: &Arc<Self>, request: impl Into<Request>) -> Result<Outcome> {
-        let (write, answer) = prepare(request.into(), None);
-        self.enqueue([write]);
-        answer.await
+        self.write_all([request]).await.remove(0)
     }
 
     /// Runs every command, and returns the first failure.
-    pub(super) async fn carry_out(self: &Arc<Self>, commands: Vec<Command>) -> Result<()> {
+    pub async fn carry_out(self: &Arc<Self>, commands: Vec<Command>) -> Result<()> {
         self.write_all(commands).await.into_iter().try_for_each(|result| result.map(drop))
     }
 }

@@ -7,10 +7,10 @@ use tokio::sync::oneshot;
 use super::lanes::{Full, Lanes};
 use super::memo::Memos;
 use super::{Engine, Error, Result};
-use crate::shop::ledger::{Access, Ledger, Need};
-use crate::shop::pricing::PricedCart;
-use crate::shop::record::{Key, Record};
-use crate::shop::view::{Resource, Subject};
+use crate::ledger::Access;
+use crate::shop::cart::priced::PricedCart;
+use crate::shop::records::{Key, Ledger, Need, Record};
+use crate::shop::subject::{Resource, Subject};
 
 /// Where a read was answered from.
 #[derive(Clone, Copy, Debug, PartialEq, PartialOrd, Eq, Ord)]
@@ -34,25 +34,15 @@ pub(super) struct Read {
     /// Whether Redis had nothing at all under the key.
     pub may_fill: bool,
     /// An answer that waits for a second look at its cart.
-    unconfirmed: Option<Box<PricedCart>>,
+    unconfirmed: Option<Arc<PricedCart>>,
 }
 
+#[derive(Default)]
 pub struct Queues {
     pub(super) redis: Lanes<Read>,
     pub(super) mysql: Lanes<Read>,
     pub(super) memos: Memos,
     pub(super) stock: parking_lot::RwLock<super::read_redis::StockCopy>,
-}
-
-impl Default for Queues {
-    fn default() -> Self {
-        Self {
-            redis: Lanes::new(2),
-            mysql: Lanes::new(2),
-            memos: Memos::default(),
-            stock: Default::default(),
-        }
-    }
 }
 
 impl Read {
@@ -99,20 +89,8 @@ impl Engine {
         use_cache: bool,
     ) -> impl Future<Output = Answer> + use<> {
         let (reply, answer) = oneshot::channel();
-        let key = subject.key();
-        let read = Read {
-            key,
-            asker: Some((subject, reply)),
-            source: Source::Bypass,
-            record: None,
-            may_fill: false,
-            unconfirmed: None,
-        };
-        if use_cache && read.key.kind.is_cached() {
-            self.send_to_redis(read);
-        } else {
-            self.send_to_mysql(read);
-        }
+        let read = Read { source: Source::Bypass, may_fill: false, ..Read::to_fill(subject.key()) };
+        self.send(Read { asker: Some((subject, reply)), ..read }, use_cache);
         async {
             answer.await.unwrap_or_else(|_| {
                 (Err(Error::Internal("a read was dropped".into())), Source::Bypass)
@@ -130,15 +108,12 @@ impl Engine {
         };
         match read.unconfirmed.take() {
             Some(first) if first.cart.last_order == cart.cart.last_order => {
-                self.count_and_answer(read, Ok(Resource::Cart(*first)))
+                self.count_and_answer(read, Ok(Resource::Cart(first)))
             }
             _ => {
-                (read.record, read.unconfirmed) = (None, Some(Box::new(cart)));
-                if read.source == Source::Hit {
-                    self.send_to_redis(read)
-                } else {
-                    self.send_to_mysql(read)
-                }
+                (read.record, read.unconfirmed) = (None, Some(cart));
+                let use_cache = read.source == Source::Hit;
+                self.send(read, use_cache);
             }
         }
     }
@@ -150,16 +125,10 @@ impl Engine {
         read.answer(result);
     }
 
-    fn send_to_redis(self: &Arc<Self>, read: Read) {
-        match self.reads.redis.push(read) {
-            Ok(true) => drop(tokio::spawn(self.clone().run_redis_lane())),
-            Ok(false) => {}
-            Err(Full(read)) => read.answer(Err(Error::Overloaded)),
-        }
-    }
-
-    pub(super) fn send_to_mysql(self: &Arc<Self>, read: Read) {
-        match self.reads.mysql.push(read) {
+    pub(super) fn send(self: &Arc<Self>, read: Read, use_cache: bool) {
+        let use_cache = use_cache && read.key.kind.is_cached();
+        match if use_cache { &self.reads.redis } else { &self.reads.mysql }.push(read) {
+            Ok(true) if use_cache => drop(tokio::spawn(self.clone().run_redis_lane())),
             Ok(true) => drop(tokio::spawn(self.clone().run_mysql_lane())),
             Ok(false) => {}
             Err(Full(read)) => read.answer(Err(Error::Overloaded)),

@@ -8,8 +8,8 @@ use super::catalog::{absorb, split};
 use super::read::Read;
 use super::{Engine, Error, Result};
 use crate::cache::Claim;
-use crate::shop::ledger::{Access, Ledger, Ruling};
-use crate::shop::record::{Key, Record};
+use crate::ledger::Access;
+use crate::shop::records::{Key, Ledger, Record, Ruling};
 use crate::store::{self, Loaded, Session};
 
 /// Each load has to meet one deadline.
@@ -63,7 +63,7 @@ impl Engine {
             read.record = records.get(&read.key).copied().cloned();
         }
 
-        let mut ledger = self.ledger(&mut session, &loaded.standing).await?;
+        let mut ledger = self.ledger(&mut session, &loaded.server_state).await?;
         while !reads.is_empty() {
             let mut wanted = Vec::new();
             for read in std::mem::take(reads) {
@@ -78,7 +78,7 @@ impl Engine {
             for keys in sorted(wanted.into_iter()).chunks(KEYS_PER_LOAD) {
                 let cached: Vec<_> =
                     keys.iter().filter(|key| key.kind.is_cached()).cloned().collect();
-                let copy_revision = ledger.catalog().revision();
+                let copy_revision = ledger.catalog.revision();
                 let loaded = self.load_and_fill(&mut session, keys, &cached, fills).await?;
                 absorb(&mut ledger, loaded, Some(copy_revision));
             }
@@ -104,7 +104,7 @@ impl Engine {
         if !loaded.busy.is_empty() {
             loaded.plain.extend(session.load(&[], &sorted(loaded.busy.drain())).await?.plain);
         }
-        let (unlocked, epoch) = (std::mem::take(&mut loaded.locked), &loaded.standing.epoch);
+        let (unlocked, epoch) = (std::mem::take(&mut loaded.locked), &loaded.server_state.epoch);
         loaded.plain.extend_from_slice(&unlocked);
         let is_epochs =
             |claim: &Claim| claim.epoch_id() == epoch.id && epoch.mysql_id == *session.mysql_id();
@@ -114,13 +114,13 @@ impl Engine {
 
     /// Runs a rule on plain reads, loading what it asks for, and writes nothing. What was to be
     /// locked is only treated as if it were.
-    pub(super) async fn on_plain_reads<T>(
+    pub async fn on_plain_reads<T>(
         &self,
         mut rule: impl FnMut(&mut Ledger) -> Ruling<T>,
     ) -> Result<T> {
         let mut session = self.store.session().await?;
-        let standing = session.standing().await?;
-        let mut ledger = self.ledger(&mut session, &standing).await?;
+        let server_state = session.server_state().await?;
+        let mut ledger = self.ledger(&mut session, &server_state).await?;
         loop {
             let (as_if_locked, plain) = match rule(&mut ledger).map_err(Error::from_stop) {
                 Ok(value) => return Ok(value),
@@ -128,7 +128,7 @@ impl Engine {
                 Err(Err(needs)) => split(needs),
             };
             for keys in plain.chunks(KEYS_PER_LOAD) {
-                let copy_revision = ledger.catalog().revision();
+                let copy_revision = ledger.catalog.revision();
                 absorb(&mut ledger, session.load(&[], keys).await?, Some(copy_revision));
             }
             for keys in as_if_locked.chunks(KEYS_PER_LOAD) {

@@ -6,13 +6,13 @@ use foldhash::{HashMap, HashMapExt, HashSet};
 
 use super::Engine;
 use super::epoch::Lease;
-use super::memo::Memo;
 use super::read::{Read, Source};
 use crate::cache::{Found, Published, StockStamp};
-use crate::shop::catalog::Catalog;
-use crate::shop::ledger::{Access, Ledger};
-use crate::shop::record::{Key, Kind, Record};
-use crate::shop::view::Resource;
+use crate::ledger::Access;
+use crate::shop::cart::{access, priced::PricedCart};
+use crate::shop::catalog::revision;
+use crate::shop::records::{Key, Kind, Ledger, Record};
+use crate::shop::subject::Resource;
 
 /// Each call has to meet one deadline.
 const KEYS_PER_CALL: usize = 8192;
@@ -28,7 +28,7 @@ pub struct StockCopy {
 struct Hit {
     read: Read,
     value: Published,
-    memo: Option<Arc<Memo>>,
+    memo: Option<Arc<PricedCart>>,
 }
 
 impl Engine {
@@ -44,7 +44,7 @@ impl Engine {
                 read.source = read.source.max(Source::Miss);
                 // Any other kind may be shown for a read that began after Redis gave it.
                 read.record = read.record.filter(|_| read.key.kind == Kind::Cart);
-                self.send_to_mysql(read);
+                self.send(read, false);
             }
         }
     }
@@ -89,7 +89,7 @@ impl Engine {
         reads: &[Read],
     ) -> Option<(Vec<Found>, Option<StockStamp>, Option<Ledger>)> {
         // Each key is fetched once, however many want it.
-        let mut keys = vec![Catalog::only_key()];
+        let mut keys = vec![revision::key()];
         let mut known = HashMap::with_capacity(reads.len());
         let place_of = |read| {
             *known.entry(read).or_insert_with_key(|key: &&Key| {
@@ -105,7 +105,7 @@ impl Engine {
         {
             ledger = self.ledger_if_current(&lease.epoch, *catalog, lease.now());
         } else if found[0] == Found::Absent {
-            self.send_to_mysql(Read::to_fill(Catalog::only_key()));
+            self.send(Read::to_fill(revision::key()), false);
         }
         Some((places.into_iter().map(|place| found[place].clone()).collect(), stamp, ledger))
     }
@@ -121,8 +121,8 @@ impl Engine {
         let mut keys = HashSet::default();
         for hit in hits {
             match (&hit.memo, &hit.read.record) {
-                (Some(memo), _) => keys.extend(memo.cart.related_keys()),
-                (_, Some(Some(Record::Cart(cart)))) => keys.extend(cart.related_keys()),
+                (Some(memo), _) => keys.extend(access::related_keys(&memo.cart)),
+                (_, Some(Some(Record::Cart(cart)))) => keys.extend(access::related_keys(cart)),
                 _ => {}
             }
         }
@@ -169,17 +169,16 @@ impl Engine {
     /// `None` if it takes a query.
     fn show_hit(&self, hit: &mut Hit, ledger: &mut Ledger) -> Option<super::Result<Resource>> {
         if let Some(memo) = &hit.memo {
-            if memo.still_holds(ledger) {
-                return Some(Ok(Resource::RenderedCart(memo.rendered.clone())));
+            if super::memo::is_in_stock(&memo.cart, ledger) {
+                return Some(Ok(Resource::Cart(memo.clone())));
             }
             hit.read.record = hit.value.record();
         }
         hit.read.record.as_ref()?;
-        Some(hit.read.show(ledger).ok()?.map(|resource| match resource {
-            Resource::Cart(cart) if !cart.supply.is_short() => {
-                Resource::RenderedCart(self.reads.memos.render(&hit.value, ledger, &cart))
-            }
-            other => other,
-        }))
+        let result = hit.read.show(ledger).ok()?;
+        if let Ok(Resource::Cart(cart)) = &result {
+            self.reads.memos.keep(&hit.value, ledger, cart);
+        }
+        Some(result)
     }
 }

@@ -6,7 +6,7 @@
 //! - A batch is all the writes of one class that are ready when a lane of that class comes free.
 //! - Writes that need the same row go in the order in which they came, so none can starve.
 //! - A row that someone else keeps locked is waited for beside the lanes. The writes that need it
-//!   step aside, and hold up no others.
+//!   step aside, and delay no others.
 //! - Instances that want the same shared rows take turns, so that each gets all of them at once.
 
 #[cfg(test)]
@@ -16,8 +16,8 @@ use std::time::{Duration, Instant};
 
 use foldhash::HashMap;
 
-use crate::shop::ledger::{Access, Need};
-use crate::shop::record::Key;
+use crate::ledger::Access;
+use crate::shop::records::{Key, Need};
 
 const MAX_BATCH: usize = 512;
 /// Beside a running batch, a lane waits until it can take as many writes, or this many. A smaller
@@ -130,7 +130,7 @@ struct Batch {
 }
 
 #[derive(Clone, Copy)]
-struct Holder {
+struct Owner {
     batch: BatchId,
     /// It does not have the row yet: someone else does, perhaps for long.
     is_waiting: bool,
@@ -152,7 +152,7 @@ pub struct Scheduler<T> {
     batches: Vec<Batch>,
     /// Those of `batches` that `next_start` has yet to hand out.
     unstarted: Vec<(BatchId, Wait)>,
-    held: HashMap<Key, Holder>,
+    owners: HashMap<Key, Owner>,
     /// The rows that queued writes need. A later write can share one only by joining the same
     /// batch, which is possible while all who want it are ready and of this one class.
     wanted: HashMap<Key, Option<Class>>,
@@ -168,7 +168,7 @@ impl<T> Scheduler<T> {
             queue: Vec::new(),
             batches: Vec::new(),
             unstarted: Vec::new(),
-            held: HashMap::default(),
+            owners: HashMap::default(),
             wanted: HashMap::default(),
             ready: Default::default(),
             take_turns_until: None,
@@ -214,18 +214,18 @@ impl<T> Scheduler<T> {
             let got: Vec<_> = entry.locks().filter(|key| awaited.contains(key)).cloned().collect();
             entry.awaited.extend(got);
         }
-        self.hold_rows(id, entries.iter().flat_map(Entry::locks), false);
+        self.assign_rows(id, entries.iter().flat_map(Entry::locks), false);
         let callers = entries.iter().filter(|entry| !entry.is_background).count();
         self.batch(id).taken = Some((now, callers));
         self.assess_all();
         entries
     }
 
-    /// Holds rows that a batch turned out to need. Removes and returns those that another one has.
-    pub fn hold(&mut self, id: BatchId, keys: &mut Vec<Key>) -> Vec<Key> {
-        let is_taken = |key: &mut Key| self.held.get(key).is_some_and(|holder| holder.batch != id);
+    /// Gives a batch the rows that it turned out to need. Removes and returns those that another one has.
+    pub fn assign(&mut self, id: BatchId, keys: &mut Vec<Key>) -> Vec<Key> {
+        let is_taken = |key: &mut Key| self.owners.get(key).is_some_and(|owner| owner.batch != id);
         let taken = keys.extract_if(.., is_taken).collect();
-        self.hold_rows(id, keys.iter(), false);
+        self.assign_rows(id, keys.iter(), false);
         taken
     }
 
@@ -285,8 +285,8 @@ impl<T> Scheduler<T> {
 
     /// Decides whether a write is ready, given the batches and the writes that came before it.
     fn assess(&mut self, entry: &mut Entry<T>) {
-        let holders = entry.locks().filter_map(|key| self.held.get(key));
-        let is_for_long = holders.map(|holder| holder.is_waiting).max();
+        let owners = entry.locks().filter_map(|key| self.owners.get(key));
+        let is_for_long = owners.map(|owner| owner.is_waiting).max();
         let can_join = |key| self.wanted.get(key).is_none_or(|class| *class == Some(entry.class));
         entry.is_ready = is_for_long.is_none() && entry.locks().all(can_join);
         entry.was_blocked |= !entry.is_ready;
@@ -318,7 +318,7 @@ impl<T> Scheduler<T> {
         }
         entry.times_found_locked += 1;
         let tries_again = !entry.times_found_locked.is_multiple_of(TRIES_BEFORE_WAITING);
-        if tries_again || self.held.contains_key(&key) {
+        if tries_again || self.owners.contains_key(&key) {
             return true;
         }
         let waiting = self.batches.iter().filter(|batch| batch.lane.is_none());
@@ -326,17 +326,17 @@ impl<T> Scheduler<T> {
             return false;
         }
         // A write that has got each of two busy rows only to miss the other waits for both at once.
-        // A row that it has never got may stay locked for long, and no other is held meanwhile.
+        // A row that it has never got may stay locked for long, and the batch takes no other meanwhile.
         let mut rows = if entry.awaited.contains(&key) {
             std::mem::take(&mut entry.awaited)
         } else {
             vec![key]
         };
-        rows.retain(|row| !self.held.contains_key(row));
+        rows.retain(|row| !self.owners.contains_key(row));
         rows.sort_unstable();
         rows.dedup();
         let id = self.add_batch(None);
-        self.hold_rows(id, rows.iter(), true);
+        self.assign_rows(id, rows.iter(), true);
         self.unstarted.push((id, Wait::Rows(rows)));
         true
     }
@@ -351,21 +351,21 @@ impl<T> Scheduler<T> {
         self.batches.iter_mut().find(|batch| batch.id == id).expect("it has not been finished")
     }
 
-    fn hold_rows<'a>(
+    fn assign_rows<'a>(
         &mut self,
         id: BatchId,
         keys: impl Iterator<Item = &'a Key>,
         is_waiting: bool,
     ) {
-        let holder = Holder { batch: id, is_waiting };
-        let new = keys.filter(|key| self.held.insert(Key::clone(key), holder).is_none());
+        let owner = Owner { batch: id, is_waiting };
+        let new = keys.filter(|key| self.owners.insert(Key::clone(key), owner).is_none());
         let new: Vec<_> = new.cloned().collect();
         self.batch(id).rows.extend(new);
     }
 
     fn release(&mut self, id: BatchId) -> Vec<Key> {
         let rows = std::mem::take(&mut self.batch(id).rows);
-        rows.iter().for_each(|key| _ = self.held.remove(key));
+        rows.iter().for_each(|key| _ = self.owners.remove(key));
         rows
     }
 }

@@ -1,5 +1,6 @@
 //! The one write path: lock, load, decide, write, claim, commit, publish.
 
+use std::sync::Arc;
 use std::time::Instant;
 
 use foldhash::{HashMap, HashSet};
@@ -10,14 +11,12 @@ use super::queue::{Batch, Write};
 use super::scheduler::{Class, Wait};
 use super::{Engine, Error};
 use crate::cache::{self, Claim};
+use crate::ledger::Access;
 use crate::retry::Backoff;
-use crate::shop::command::Outcome;
-use crate::shop::ledger::{Access, Ledger, Slot, Stop};
-use crate::shop::pricing::PricedCart;
-use crate::shop::record::{Key, Record};
-use crate::shop::view::Resource;
-use crate::store::epoch::{Epoch, State};
-use crate::store::{self, Session};
+use crate::shop::cart::{access, priced::PricedCart};
+use crate::shop::records::{Key, Ledger, Record, Slot, Stop};
+use crate::shop::{request::Outcome, subject::Resource};
+use crate::store::{self, Session, epoch::Epoch, epoch::State};
 
 /// Bounds on a transaction, past which the rest of the batch waits for the next one.
 const MAX_KEYS_PER_LOAD: usize = 16_384;
@@ -91,7 +90,7 @@ impl Engine {
         let claim = self.claim(&epoch, &cached);
         let (loaded, claim) = if has_new_row {
             let loaded = write.await?;
-            if loaded.as_ref().is_some_and(|loaded| loaded.standing.epoch != epoch) {
+            if loaded.as_ref().is_some_and(|loaded| loaded.server_state.epoch != epoch) {
                 return Err(store::Error::Conflict.into());
             }
             (loaded, claim.await)
@@ -102,9 +101,9 @@ impl Engine {
         let claim = claim.map_err(|error| Abort::Unclaimed(epoch, error))?;
 
         // A row that was never there was never locked, so someone may have made it since.
-        let held =
+        let locked =
             cached.into_iter().filter(|(_, slot)| slot.before.is_some() || slot.after.is_some());
-        let publish = held.map(|(key, slot)| (key.clone(), slot.after.clone())).collect();
+        let publish = locked.map(|(key, slot)| (key.clone(), slot.after.clone())).collect();
         loaded.into_iter().for_each(|loaded| absorb(&mut ledger, loaded, None));
         for cart in carts_to_show(&mut verdicts) {
             if let Err(Stop::Fault(message)) = cart.check_supply(&ledger) {
@@ -141,15 +140,17 @@ impl Engine {
         let mut opened: Option<(Ledger, Epoch)> = None;
         loop {
             let (mut lock, plain) = split(std::mem::take(&mut wanted));
-            busy.extend(batch.hold(&mut lock).into_iter().map(|key| (key, LockedBy::ThisInstance)));
-            let copy_revision = opened.as_ref().map(|(ledger, _)| ledger.catalog().revision());
+            busy.extend(
+                batch.assign(&mut lock).into_iter().map(|key| (key, LockedBy::ThisInstance)),
+            );
+            let copy_revision = opened.as_ref().map(|(ledger, _)| ledger.catalog.revision());
             let mut loaded = session.load_for_update(&lock, &plain).await?;
-            let epoch = loaded.standing.epoch.clone();
+            let epoch = loaded.server_state.epoch.clone();
             if epoch.state == State::Draining || epoch.mysql_id != *session.mysql_id() {
                 return Err(Abort::Unusable(epoch));
             }
             let mut ledger = match opened {
-                None => self.ledger(session, &loaded.standing).await?,
+                None => self.ledger(session, &loaded.server_state).await?,
                 Some((ledger, first)) if first == epoch => ledger,
                 Some(_) => return Err(store::Error::Conflict.into()),
             };
@@ -159,7 +160,7 @@ impl Engine {
             let all = writes.iter_mut().zip(&mut verdicts).enumerate();
             for (place, (write, verdict)) in all.filter(|(_, (_, verdict))| verdict.is_none()) {
                 // The first may take all that it needs, or one large write would be put off for ever.
-                *verdict = if place > 0 && ledger.effort() > MAX_EFFORT {
+                *verdict = if place > 0 && ledger.effort > MAX_EFFORT {
                     Some(Verdict::PutOff(None))
                 } else {
                     decide(write, &mut ledger, &busy, &mut wanted)
@@ -167,7 +168,7 @@ impl Engine {
             }
             if wanted.is_empty() {
                 let verdicts: Vec<_> = verdicts.into_iter().flatten().collect();
-                ensure_no_twin_was_missed(session, &ledger, writes, &verdicts).await?;
+                ensure_no_duplicate_was_missed(session, &ledger, writes, &verdicts).await?;
                 return Ok((ledger, epoch, verdicts));
             }
             opened = Some((ledger, epoch));
@@ -289,7 +290,7 @@ impl Engine {
             Abort::Store(error) if error.is_refused_login() => {
                 return Recovery::GiveUp(error.into());
             }
-            // Even a batch of one leaves its lane, which it would hold up with every try.
+            // Even a batch of one leaves its lane, which it would block with every try.
             Abort::Store(store::Error::Locked | store::Error::Refused { .. }) if !is_alone => {
                 self.metrics.count_retry("one_by_one");
                 return Recovery::OneByOne;
@@ -315,15 +316,16 @@ impl Engine {
 
 fn carts_to_show(verdicts: &mut [Verdict]) -> impl Iterator<Item = &mut PricedCart> {
     verdicts.iter_mut().filter_map(|verdict| match verdict {
-        Verdict::Decided(Ok(Outcome { resource: Resource::Cart(cart), .. })) => Some(cart),
+        // Nothing else has the answer yet.
+        Verdict::Decided(Ok(Outcome { resource: Resource::Cart(cart), .. })) => Arc::get_mut(cart),
         _ => None,
     })
 }
 
 /// What the answers need and the decisions did not, sorted.
 fn keys_to_show(ledger: &Ledger, verdicts: &mut [Verdict]) -> Vec<Key> {
-    let related = carts_to_show(verdicts).flat_map(|cart| cart.cart.related_keys());
-    let missing: HashSet<_> = related.filter(|key| !ledger.has(key)).collect();
+    let related = carts_to_show(verdicts).flat_map(|cart| access::related_keys(&cart.cart));
+    let missing: HashSet<_> = related.filter(|key| ledger.slot(key).is_none()).collect();
     let mut keys = Vec::from_iter(missing);
     keys.sort_unstable();
     keys
@@ -343,9 +345,10 @@ enum Recovery {
     GiveUp(Error),
 }
 
-/// A row that is absent has no lock, so a twin of a request may make it while the others are
-/// loaded. A write that succeeds finds out as it inserts its receipt. A refusal or a replay must look.
-async fn ensure_no_twin_was_missed(
+/// A row that is absent has no lock, so a duplicate of a request may make it while the other rows are
+/// loaded. A write that succeeds finds that out when it inserts its receipt. A refusal or a replay
+/// inserts nothing, so it must look again.
+async fn ensure_no_duplicate_was_missed(
     session: &mut Session,
     ledger: &Ledger,
     batch: &[Write],
@@ -356,7 +359,12 @@ async fn ensure_no_twin_was_missed(
         if write.call.request.idempotency.is_some()
             && matches!(verdict, Verdict::Decided(Err(_) | Ok(Outcome { replayed: true, .. })))
         {
-            absent.extend(write.locks().filter(|key| ledger.was_absent(key)).cloned());
+            absent.extend(
+                write
+                    .locks()
+                    .filter(|key| ledger.slot(key).is_some_and(|slot| slot.before.is_none()))
+                    .cloned(),
+            );
         }
     }
     if absent.is_empty() {

@@ -1,18 +1,21 @@
 //! Who is calling, and extractors that prove that they may.
 
+use std::sync::Arc;
+
+use aws_lc_rs::constant_time::verify_slices_are_equal;
 use axum::extract::FromRequestParts;
 use axum::http::request::Parts;
 use axum::http::{StatusCode, header};
-use subtle::ConstantTimeEq;
 
 use super::App;
 use super::body::Ticket;
+use super::etag::Tags;
 use super::params::path_param;
-use super::problem::{Answer, Problem, Trouble};
+use super::problem::{Answer, Problem, RequestError};
 use super::respond;
-use crate::shop::command::Command;
-use crate::shop::pricing::Tags;
-use crate::shop::values::CartId;
+use crate::shop::cart::priced::SeenCart;
+use crate::shop::{command::Command, subject::Subject};
+use crate::values::CartId;
 
 #[derive(Debug, PartialEq)]
 pub enum Caller {
@@ -23,11 +26,11 @@ pub enum Caller {
 }
 
 pub fn unauthorized(reason: impl Into<String>) -> Problem {
-    Trouble::Unauthorized { reason: reason.into() }.into()
+    RequestError::Unauthorized { reason: reason.into() }.into()
 }
 
 pub fn forbidden<T>(reason: &'static str) -> Answer<T> {
-    Err(Trouble::Forbidden { reason }.into())
+    Err(RequestError::Forbidden { reason }.into())
 }
 
 impl Caller {
@@ -42,8 +45,9 @@ impl Caller {
             .ok_or_else(|| {
                 unauthorized("send the header Authorization: Bearer and a key or token")
             })?;
-        let is_among =
-            |keys: &[String]| keys.iter().any(|key| key.as_bytes().ct_eq(token.as_bytes()).into());
+        let is_among = |keys: &[String]| {
+            keys.iter().any(|key| verify_slices_are_equal(key.as_bytes(), token.as_bytes()).is_ok())
+        };
         if is_among(&app.config.api_keys) {
             return Ok(Self::Backend);
         }
@@ -71,7 +75,8 @@ pub struct Storefront;
 pub struct CartAccess {
     pub id: CartId,
     pub caller: Caller,
-    pub if_match: Option<Tags>,
+    /// `None` also for `If-Match: *`, which any cart meets.
+    pub seen: Option<Arc<dyn SeenCart>>,
     pub if_none_match: Option<Tags>,
 }
 
@@ -122,8 +127,10 @@ impl FromRequestParts<App> for CartAccess {
             _ => Ok(Self {
                 id,
                 caller,
-                if_match: respond::tags(&parts.headers, header::IF_MATCH),
-                if_none_match: respond::tags(&parts.headers, header::IF_NONE_MATCH),
+                seen: Tags::in_header(&parts.headers, header::IF_MATCH)
+                    .filter(|tags| !tags.is_wildcard())
+                    .map(|tags| Arc::new(tags) as _),
+                if_none_match: Tags::in_header(&parts.headers, header::IF_NONE_MATCH),
             }),
         }
     }
@@ -135,7 +142,7 @@ impl Admin {
         Ok(respond::written(status, outcome))
     }
 
-    pub async fn read(self, subject: crate::shop::view::Subject) -> Answer {
+    pub async fn read(self, subject: Subject) -> Answer {
         respond::read(self.0, subject).await
     }
 }

@@ -13,10 +13,10 @@ use serde::de::DeserializeOwned;
 use super::App;
 use super::auth::Caller;
 use super::body_budget::{FREE_BYTES, Share};
-use super::problem::{Answer, Problem, Trouble};
+use super::problem::{Answer, Problem, RequestError};
 use crate::json::Json;
-use crate::shop::command::{Command, Idempotency, Request};
-use crate::shop::values::{Token, digest};
+use crate::shop::{command::Command, request::Idempotency, request::Request};
+use crate::values::{Token, digest};
 
 pub const IDEMPOTENCY_KEY: HeaderName = HeaderName::from_static("idempotency-key");
 
@@ -81,7 +81,7 @@ pub async fn read(
     patience: Duration,
     mut grow: impl FnMut(usize),
 ) -> Answer<Vec<u8>> {
-    let too_large = || Trouble::BodyTooLarge { limit_bytes }.into();
+    let too_large = || RequestError::BodyTooLarge { limit_bytes }.into();
     if body.size_hint().lower() > limit_bytes as u64 {
         return Err(too_large());
     }
@@ -98,7 +98,7 @@ pub async fn read(
         }
         Ok(bytes)
     };
-    tokio::time::timeout(patience, collect).await.map_err(|_| Trouble::RequestTimeout)?
+    tokio::time::timeout(patience, collect).await.map_err(|_| RequestError::RequestTimeout)?
 }
 
 /// Reads a JSON body, which counts against the budget unless it is known to be small.
@@ -111,7 +111,7 @@ async fn read_within_budget(app: App, body: Body) -> Answer<(Vec<u8>, Option<Sha
     let evicted = share.evicted.clone();
     let reading = read(body, MAX_JSON_BYTES, timeout, |size| share.grow_to(size));
     let bytes = Box::pin(evicted.run_until_cancelled(reading)).await.transpose()?;
-    Ok((bytes.filter(|_| share.settle()).ok_or(Trouble::Overloaded)?, Some(share)))
+    Ok((bytes.filter(|_| share.settle()).ok_or(RequestError::Overloaded)?, Some(share)))
 }
 
 fn parse<T: DeserializeOwned>(json: &[u8]) -> Answer<T> {
@@ -122,7 +122,7 @@ fn parse<T: DeserializeOwned>(json: &[u8]) -> Answer<T> {
         return Ok(value);
     }
     let Json(value) = serde_json::from_slice(json)
-        .map_err(|error| Trouble::InvalidJson { reason: error.to_string() })?;
+        .map_err(|error| RequestError::InvalidJson { reason: error.to_string() })?;
     if !value.is_object() {
         return Err(Problem::invalid("the body must be a JSON object"));
     }

@@ -11,14 +11,13 @@ use super::auth::{Admin, Caller};
 use super::body::Write;
 use super::params::Param;
 use super::problem::Answer;
-use super::respond::Shown;
+use super::views::{CartView, Shown};
 use super::{App, respond};
-use crate::engine::{CachedCart, Status};
-use crate::shop::command::Command;
-use crate::shop::job::{Job, JobInput, JobKind};
-use crate::shop::pricing::CartView;
-use crate::shop::values::CartId;
-use crate::shop::view::{Resource, Subject};
+use crate::jobs;
+use crate::jobs::status::{CachedCart, Status};
+use crate::shop::job::{Job, JobKind, start::JobInput};
+use crate::shop::{command::Command, subject::Resource, subject::Subject};
+use crate::values::CartId;
 
 pub fn routes() -> OpenApiRouter<App> {
     OpenApiRouter::new()
@@ -31,14 +30,15 @@ pub fn routes() -> OpenApiRouter<App> {
 /// Read the cache's state
 #[utoipa::path(get, path = "/admin/cache", responses((status = 200, body = Status)))]
 async fn get_cache_status(State(app): State<App>, _: Admin) -> Answer {
-    Ok(respond::json(StatusCode::OK, &app.engine.status().await?))
+    Ok(respond::json(StatusCode::OK, &jobs::status::status(&app.engine).await?))
 }
 
 async fn start(app: App, kind: JobKind, Write(input, ticket): Write<JobInput>) -> Answer {
-    let outcome = app
-        .engine
-        .start_job(ticket.request(&Caller::Admin, Command::StartJob(kind, input)))
-        .await?;
+    let outcome = jobs::runner::start_job(
+        &app.engine,
+        ticket.request(&Caller::Admin, Command::StartJob(kind, input)),
+    )
+    .await?;
     Ok(respond::written(StatusCode::ACCEPTED, outcome))
 }
 
@@ -85,8 +85,8 @@ struct CartComparison {
 /// The two are read one after the other, so a write in between can make them differ.
 #[utoipa::path(get, path = "/admin/cache/carts/{cart}", responses((status = 200, body = CartComparison)))]
 async fn compare_cart(State(app): State<App>, _: Admin, Param(id): Param<CartId>) -> Answer {
-    let (entry, redis) = match app.engine.cached_cart(&id).await? {
-        CachedCart::Value(cart) => ("value", Some(Shown(Resource::Cart(*cart)))),
+    let (entry, redis) = match jobs::status::cached_cart(&app.engine, &id).await? {
+        CachedCart::Value(cart) => ("value", Some(Shown(Resource::Cart(cart)))),
         CachedCart::Other(entry) => (entry, None),
     };
     let mysql = Shown(app.engine.read_stored(Subject::Cart(id)).await.0?);

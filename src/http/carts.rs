@@ -11,16 +11,16 @@ use super::auth::{Caller, CartAccess, forbidden};
 use super::body::{Ticket, Write};
 use super::limits::Client;
 use super::params::Param;
-use super::problem::{Answer, Problem, Trouble};
+use super::problem::{Answer, Problem, RequestError};
+use super::views::CartView;
 use super::{App, respond};
 use crate::engine;
-use crate::shop::command::{CartChange, Command, Outcome};
-use crate::shop::edit::{Action, Item, MAX_ACTIONS};
-use crate::shop::merge::Strategy;
-use crate::shop::pricing::CartView;
+use crate::shop::cart::{edit::Action, edit::Item, edit::MAX_ACTIONS, merge::Strategy};
+use crate::shop::command::{CartChange, Command};
 use crate::shop::refusal::Refusal;
-use crate::shop::values::{CartId, Code, LineId, QuantityOrZero};
-use crate::shop::view::Subject;
+use crate::shop::request::Outcome;
+use crate::shop::subject::Subject;
+use crate::values::{CartId, Code, LineId, QuantityOrZero};
 
 pub fn routes() -> OpenApiRouter<App> {
     OpenApiRouter::new()
@@ -38,7 +38,7 @@ async fn change(
     ticket: Ticket,
     change: CartChange,
 ) -> engine::Result<Outcome> {
-    let command = Command::Cart { id: cart.id, if_match: cart.if_match, change };
+    let command = Command::Cart { id: cart.id, seen: cart.seen, change };
     app.engine.write(ticket.request(&cart.caller, command)).await
 }
 
@@ -226,7 +226,7 @@ async fn create_guest_cart(
     Client(network): Client,
     backend: Answer<super::auth::Backend>,
 ) -> Answer {
-    let (id, token) = app.guests.issue().ok_or(Trouble::GuestCartsOff)?;
+    let (id, token) = app.guests.issue().ok_or(RequestError::GuestCartsOff)?;
     if backend.is_err() {
         app.guest_limit.spend(&network, "new guest carts")?;
     }

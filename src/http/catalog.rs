@@ -11,16 +11,14 @@ use super::auth::{Admin, Storefront};
 use super::body::{Ticket, Write};
 use super::params::Param;
 use super::problem::{Answer, Problem};
-use super::respond::Shown;
+use super::views::{DiscountView, ProductView, Shown, StockView};
 use super::{App, respond};
 use crate::engine::{Error, Source};
-use crate::shop::balance::{Balance, BalanceAdjustment};
-use crate::shop::catalog::ProductInput;
-use crate::shop::command::Command;
-use crate::shop::discount::DiscountInput;
-use crate::shop::stock::StockInput;
-use crate::shop::values::{BalanceId, Code, Delta, Sku};
-use crate::shop::view::{DiscountView, ProductView, StockView, Subject};
+use crate::shop::balance::{Balance, change::BalanceAdjustment};
+use crate::shop::catalog::{discount::DiscountInput, product::ProductInput};
+use crate::shop::stock::change::StockInput;
+use crate::shop::{command::Command, subject::Subject};
+use crate::values::{BalanceId, Code, Delta, Sku};
 
 const MAX_SKUS: usize = 100;
 

@@ -11,7 +11,7 @@ use iso_currency::IntoEnumIterator;
 
 use super::auth::Admin;
 use super::{App, respond};
-use crate::shop::values::Currency;
+use crate::values::Currency;
 
 /// Nothing inline runs, so text from a shop's data cannot become a script even by mistake.
 const POLICY: &str =

@@ -11,7 +11,8 @@ use super::auth::Admin;
 use super::params::{Query, page_size};
 use super::problem::{Answer, Problem};
 use super::{App, respond};
-use crate::engine::NumberedEvent;
+use crate::jobs;
+use crate::store::events::NumberedEvent;
 
 pub fn routes() -> OpenApiRouter<App> {
     OpenApiRouter::new().routes(routes!(list_events))
@@ -46,6 +47,7 @@ async fn list_events(State(app): State<App>, _: Admin, Query(query): Query<FeedQ
             parse(after).ok_or_else(|| Problem::invalid("after is the id of an event, or 0"))
         })
         .transpose()?;
-    let (events, next) = app.engine.events(after, page_size(query.limit, 100, 1000)?).await?;
+    let (events, next) =
+        jobs::feed::events(&app.engine, after, page_size(query.limit, 100, 1000)?).await?;
     Ok(respond::json(StatusCode::OK, &EventPage { events, next }))
 }

@@ -9,7 +9,7 @@ use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
 use super::auth::Admin;
-use super::problem::{Answer, Problem, Trouble};
+use super::problem::{Answer, Problem, RequestError};
 use super::{App, respond};
 
 pub fn routes() -> OpenApiRouter<App> {
@@ -39,7 +39,7 @@ async fn check_readiness(State(app): State<App>) -> Answer {
     if app.engine.is_ready() {
         Ok(check_health().await)
     } else {
-        Err(Trouble::ServiceUnavailable.into())
+        Err(RequestError::ServiceUnavailable.into())
     }
 }
 
@@ -49,7 +49,7 @@ async fn get_metrics(State(app): State<App>, _: Admin) -> Answer {
     app.engine.refresh_metrics();
     let mut text = String::new();
     prometheus_client::encoding::text::encode(&mut text, &app.registry)
-        .map_err(|error| Problem::because(Trouble::Internal, error))?;
+        .map_err(|error| Problem::because(RequestError::Internal, error))?;
     Ok((
         [(header::CONTENT_TYPE, "application/openmetrics-text; version=1.0.0; charset=utf-8")],
         text,

@@ -11,14 +11,16 @@ use utoipa_axum::routes;
 use super::auth::{Admin, Caller};
 use super::body::{self, Ticket};
 use super::params::Query;
-use super::problem::{Answer, Problem, Trouble};
+use super::problem::{Answer, Problem, RequestError};
 use super::{App, respond};
-use crate::engine::{Error, ImportReport};
+use crate::engine::Error;
+use crate::jobs;
+use crate::jobs::import::ImportReport;
 use crate::sheet::{self, ColumnChoice};
 use crate::shop::refusal::Refusal;
-use crate::shop::values::Currency;
+use crate::values::Currency;
 
-const UPLOAD_PATIENCE: Duration = Duration::from_secs(600);
+const UPLOAD_TIMEOUT: Duration = Duration::from_secs(600);
 
 pub fn routes() -> OpenApiRouter<App> {
     OpenApiRouter::new().routes(routes!(import_catalog))
@@ -75,9 +77,9 @@ async fn import_catalog(
     let Options { dry_run, currency, column } = Options::parse(pairs)?;
     let slot = app.import_slot.try_acquire().map_err(|_| Refusal::JobRunning)?;
     let (parts, body) = request.into_parts();
-    let bytes = body::read(body, sheet::MAX_BYTES, UPLOAD_PATIENCE, drop).await?;
-    let currency = currency.unwrap_or_else(|| app.engine.currency().clone());
-    let panicked = |error| Problem::because(Trouble::Internal, error);
+    let bytes = body::read(body, sheet::MAX_BYTES, UPLOAD_TIMEOUT, drop).await?;
+    let currency = currency.unwrap_or_else(|| app.engine.config.currency.clone());
+    let panicked = |error| Problem::because(RequestError::Internal, error);
 
     // In a task of its own, so that it runs to its end if the caller hangs up.
     let import = async move {
@@ -85,14 +87,15 @@ async fn import_catalog(
         let read =
             move || (Ticket::new(&parts, || &bytes), sheet::read(&bytes, &currency, &column));
         let (ticket, sheet) = tokio::task::spawn_blocking(read).await.map_err(panicked)?;
-        let sheet = sheet.map_err(|error| Trouble::UnreadableFile { reason: error.to_string() })?;
+        let sheet =
+            sheet.map_err(|error| RequestError::UnreadableFile { reason: error.to_string() })?;
         let idempotency = ticket?.idempotency(&Caller::Admin);
-        match app.engine.import(sheet, dry_run, idempotency, drop).await {
+        match jobs::import::import(&app.engine, sheet, dry_run, idempotency, drop).await {
             Ok(report) => {
                 Ok(respond::mark_replay(respond::json(StatusCode::OK, &report), report.replayed))
             }
             Err(error) if dry_run || matches!(error, Error::Refused(_)) => Err(error.into()),
-            Err(error) => Err(Problem::because(Trouble::OutcomeUnknown, error)),
+            Err(error) => Err(Problem::because(RequestError::OutcomeUnknown, error)),
         }
     };
     tokio::spawn(import).await.map_err(panicked)?

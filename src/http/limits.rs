@@ -11,7 +11,7 @@ use axum::http::request::Parts;
 use ipnet::IpNet;
 
 use super::App;
-use super::problem::{Answer, Problem, Trouble};
+use super::problem::{Answer, Problem, RequestError};
 
 const WINDOW_NANOS: u64 = 60_000_000_000;
 
@@ -47,7 +47,7 @@ impl RateLimit {
             Err(empty_at) => {
                 let retry_after =
                     Duration::from_nanos(fuller(empty_at) - now - WINDOW_NANOS).as_secs() + 1;
-                Err(Trouble::RateLimited { what, retry_after }.into())
+                Err(RequestError::RateLimited { what, retry_after }.into())
             }
         }
     }
@@ -71,7 +71,7 @@ impl FromRequestParts<App> for Client {
     type Rejection = Problem;
 
     async fn from_request_parts(parts: &mut Parts, app: &App) -> Answer<Self> {
-        let Peer(peer) = *parts.extensions.get().ok_or(Trouble::Internal)?;
+        let Peer(peer) = *parts.extensions.get().ok_or(RequestError::Internal)?;
         let network = client_network(peer, &parts.headers, &app.config.trusted_proxies);
         Ok(Self(format!("network {network}")))
     }

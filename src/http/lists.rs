@@ -10,13 +10,13 @@ use utoipa_axum::routes;
 use super::auth::Admin;
 use super::params::{Query, page_size};
 use super::problem::Answer;
-use super::respond::Shown;
+use super::views::{CartView, OrderView, ProductView, Shown};
 use super::{App, respond};
-use crate::engine::Filter;
+use crate::engine::{Engine, Error, Result};
 use crate::shop::order::Status;
-use crate::shop::pricing::CartView;
-use crate::shop::values::{CustomerId, Sku, Time};
-use crate::shop::view::{OrderView, ProductView};
+use crate::shop::subject::{Resource, Subject};
+use crate::store::lists::Filter;
+use crate::values::{CartId, CustomerId, OrderId, Sku, Time, Token};
 
 pub fn routes() -> OpenApiRouter<App> {
     OpenApiRouter::new()
@@ -57,7 +57,7 @@ macro_rules! list {
         async fn $handler(State(app): State<App>, _: Admin, Query(query): Query<$query>) -> Answer {
             let filter = Filter::$filter { $($field: query.$field),* };
             let after = query.after.as_deref().filter(|after| !after.is_empty());
-            let (found, next) = app.engine.list(&filter, after, page_size(query.limit, 50, 200)?).await?;
+            let (found, next) = read_page(&app.engine, &filter, after, page_size(query.limit, 50, 200)?).await?;
             let page = $page { $items: found.into_iter().map(Shown).collect(), next: next.map(Into::into) };
             Ok(respond::json(StatusCode::OK, &page))
         }
@@ -92,4 +92,30 @@ list! {
         updated_since: Time,
         abandoned: bool,
     }
+}
+
+/// One page, and the cursor of the next unless it is the last.
+async fn read_page(
+    engine: &std::sync::Arc<Engine>,
+    filter: &Filter,
+    after: Option<&str>,
+    limit: usize,
+) -> Result<(Vec<Resource>, Option<Token>)> {
+    let page = engine.store.session().await?.page(filter, after, limit).await?;
+    let subject = |id| match filter {
+        Filter::Products { .. } => Subject::Product(Sku::stored(id)),
+        Filter::Orders { .. } => Subject::Order(OrderId::stored(id)),
+        Filter::Carts { .. } => Subject::Cart(CartId::stored(id)),
+    };
+    let reads: Vec<_> = page.ids.into_iter().map(|id| engine.read_stored(subject(id))).collect();
+    let mut resources = Vec::with_capacity(reads.len());
+    for read in reads {
+        match read.await.0 {
+            Ok(resource) => resources.push(resource),
+            // It has gone since the page was found.
+            Err(Error::Refused(_)) => {}
+            Err(error) => return Err(error),
+        }
+    }
+    Ok((resources, page.next))
 }

@@ -7,6 +7,7 @@ mod cache;
 mod carts;
 mod catalog;
 mod console;
+mod etag;
 mod events;
 mod health;
 mod import;
@@ -20,6 +21,7 @@ mod problem;
 mod respond;
 mod server;
 mod tokens;
+mod views;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -38,7 +40,7 @@ pub use tokens::JwtConfig;
 
 use crate::engine::Engine;
 use limits::RateLimit;
-use problem::{Problem, Trouble};
+use problem::{Problem, RequestError};
 
 pub struct Config {
     pub api_keys: Vec<String>,
@@ -78,6 +80,12 @@ impl Shared {
     fn new(engine: Arc<Engine>, mut config: Config) -> anyhow::Result<App> {
         let mut registry = Registry::with_prefix("cartd");
         engine.metrics.register(&mut registry);
+        let failures = engine.background.failures.clone();
+        registry.register(
+            "background_failures",
+            "Rounds of background work that failed, by task",
+            failures,
+        );
         Ok(Box::leak(Box::new(Self {
             guests: tokens::Guests::new(&config.guest_secrets),
             shoppers: config.jwt.take().map(tokens::Jwts::new).transpose()?,
@@ -95,7 +103,7 @@ impl Shared {
 }
 
 fn router(app: App) -> Router {
-    let wrong_method = async || Problem::from(Trouble::MethodNotAllowed);
+    let wrong_method = async || Problem::from(RequestError::MethodNotAllowed);
     let storefront = carts::routes().merge(orders::routes()).merge(catalog::storefront_routes());
     let (storefront, storefront_paths) = storefront.split_for_parts();
     // Before the layer, which must see a preflight although no route takes OPTIONS.
@@ -119,7 +127,7 @@ fn router(app: App) -> Router {
                 .url("/openapi.json", openapi::complete(paths))
                 .config(reference),
         )
-        .fallback(async || Problem::from(Trouble::NoSuchRoute))
+        .fallback(async || Problem::from(RequestError::NoSuchRoute))
         .method_not_allowed_fallback(wrong_method)
         .merge(storefront)
         .with_state(app)

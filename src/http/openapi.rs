@@ -10,7 +10,7 @@ use utoipa::openapi::{Content, OpenApi, Ref, RefOr, Required, ResponseBuilder};
 use super::problem::Document;
 use crate::shop::event::Event;
 use crate::shop::order::Status;
-use crate::shop::values::{BalanceId, CartId, Code, CustomerId, LineId, OrderId, Sku, Time};
+use crate::values::{BalanceId, CartId, Code, CustomerId, LineId, OrderId, Sku, Time};
 
 #[derive(utoipa::OpenApi)]
 #[openapi(

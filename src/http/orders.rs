@@ -11,16 +11,14 @@ use super::auth::{Backend, Caller, CartAccess};
 use super::body::{Ticket, Write};
 use super::params::Param;
 use super::problem::{Answer, Problem};
+use super::views::OrderView;
 use super::{App, respond};
-use crate::shop::cart::MAX_LINES;
-use crate::shop::checkout::{Basket, Checkout};
-use crate::shop::command::{Command, OrderChange};
-use crate::shop::edit::Item;
-use crate::shop::order::IfStatus;
-use crate::shop::values::{
+use crate::shop::cart::{MAX_LINES, edit::Item};
+use crate::shop::order::{checkout::Basket, checkout::Checkout, status::IfStatus};
+use crate::shop::{command::Command, command::OrderChange, subject::Subject};
+use crate::values::{
     Amount, Attributes, BalanceId, Code, Currency, CustomerId, HoldSeconds, OrderId,
 };
-use crate::shop::view::{OrderView, Subject};
 
 pub fn routes() -> OpenApiRouter<App> {
     OpenApiRouter::new()
@@ -53,7 +51,7 @@ async fn check_out(
     cart: CartAccess,
     Write(checkout, ticket): Write<Box<Checkout>>,
 ) -> Answer {
-    write(app, ticket, Command::Checkout { id: cart.id, if_match: cart.if_match, checkout }).await
+    write(app, ticket, Command::Checkout { id: cart.id, seen: cart.seen, checkout }).await
 }
 
 #[derive(Deserialize, ToSchema)]

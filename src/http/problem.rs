@@ -11,7 +11,8 @@ use crate::shop::refusal::Refusal;
 /// What can go wrong with a request, apart from the shop's rules.
 #[derive(Debug, thiserror::Error, Serialize, ToSchema)]
 #[serde(tag = "code", rename_all = "snake_case")]
-pub enum Trouble {
+#[schema(as = Trouble)]
+pub enum RequestError {
     #[error("the body is not JSON: {reason}")]
     InvalidJson {
         #[serde(skip)]
@@ -70,7 +71,7 @@ pub enum Trouble {
 #[serde(untagged)]
 pub enum Cause {
     Refusal(Refusal),
-    Trouble(Trouble),
+    RequestError(RequestError),
 }
 
 #[derive(Serialize, ToSchema)]
@@ -104,8 +105,8 @@ impl Problem {
         Refusal::invalid(reason).into()
     }
 
-    pub fn because(trouble: Trouble, for_log: impl ToString) -> Self {
-        Self { for_log: Some(ForLog(for_log.to_string())), ..trouble.into() }
+    pub fn because(error: RequestError, for_log: impl ToString) -> Self {
+        Self { for_log: Some(ForLog(for_log.to_string())), ..error.into() }
     }
 }
 
@@ -115,9 +116,9 @@ impl From<Refusal> for Problem {
     }
 }
 
-impl From<Trouble> for Problem {
-    fn from(trouble: Trouble) -> Self {
-        Self { cause: Box::new(Cause::Trouble(trouble)), for_log: None }
+impl From<RequestError> for Problem {
+    fn from(error: RequestError) -> Self {
+        Self { cause: Box::new(Cause::RequestError(error)), for_log: None }
     }
 }
 
@@ -126,19 +127,19 @@ impl From<engine::Error> for Problem {
         use engine::Error;
         match error {
             Error::Refused(refusal) => refusal.into(),
-            Error::Overloaded => Trouble::Overloaded.into(),
-            Error::CursorExpired { deleted, .. } => Trouble::CursorExpired { deleted }.into(),
-            Error::Busy => Self::because(Trouble::Busy, error),
-            Error::Unavailable(_) => Self::because(Trouble::ServiceUnavailable, error),
-            Error::OutcomeUnknown => Self::because(Trouble::OutcomeUnknown, error),
-            Error::Internal(_) => Self::because(Trouble::Internal, error),
+            Error::Overloaded => RequestError::Overloaded.into(),
+            Error::CursorExpired { deleted, .. } => RequestError::CursorExpired { deleted }.into(),
+            Error::Busy => Self::because(RequestError::Busy, error),
+            Error::Unavailable(_) => Self::because(RequestError::ServiceUnavailable, error),
+            Error::OutcomeUnknown => Self::because(RequestError::OutcomeUnknown, error),
+            Error::Internal(_) => Self::because(RequestError::Internal, error),
         }
     }
 }
 
 impl Cause {
     fn status(&self) -> StatusCode {
-        use {Refusal as R, Trouble as T};
+        use {Refusal as R, RequestError as T};
         match self {
             Self::Refusal(refusal) => match refusal {
                 R::NotFound { .. } | R::LineNotFound { .. } => StatusCode::NOT_FOUND,
@@ -151,7 +152,7 @@ impl Cause {
                 | R::IdempotencyKeyReused => StatusCode::UNPROCESSABLE_ENTITY,
                 _ => StatusCode::CONFLICT,
             },
-            Self::Trouble(trouble) => match trouble {
+            Self::RequestError(error) => match error {
                 T::InvalidJson { .. } => StatusCode::BAD_REQUEST,
                 T::Unauthorized { .. } => StatusCode::UNAUTHORIZED,
                 T::Forbidden { .. } => StatusCode::FORBIDDEN,
@@ -176,12 +177,12 @@ impl IntoResponse for Problem {
         let status = self.cause.status();
         let (detail, advice) = match &*self.cause {
             Cause::Refusal(refusal) => (refusal.to_string(), None),
-            Cause::Trouble(trouble) => {
-                let advice = match trouble {
-                    Trouble::Unauthorized { .. } => {
+            Cause::RequestError(error) => {
+                let advice = match error {
+                    RequestError::Unauthorized { .. } => {
                         Some((header::WWW_AUTHENTICATE, HeaderValue::from_static("Bearer")))
                     }
-                    Trouble::RateLimited { retry_after, .. } => {
+                    RequestError::RateLimited { retry_after, .. } => {
                         Some((header::RETRY_AFTER, (*retry_after).into()))
                     }
                     _ if status == StatusCode::SERVICE_UNAVAILABLE => {
@@ -189,7 +190,7 @@ impl IntoResponse for Problem {
                     }
                     _ => None,
                 };
-                (trouble.to_string(), advice)
+                (error.to_string(), advice)
             }
         };
         let title = status.canonical_reason().unwrap_or_default();

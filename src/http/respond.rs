@@ -1,40 +1,18 @@
 //! Turns what the engine gives into responses.
 
 use axum::body::Body;
-use axum::http::{HeaderMap, HeaderName, HeaderValue, StatusCode, header};
+use axum::http::{HeaderName, HeaderValue, StatusCode, header};
 use axum::response::{IntoResponse, Response};
-use serde::{Serialize, Serializer, ser};
-use serde_json::value::RawValue;
+use serde::Serialize;
 
-use super::App;
+use super::etag::Tags;
 use super::problem::{Answer, Problem};
+use super::views::Shown;
+use super::{App, etag};
 use crate::engine::Source;
-use crate::shop::command::Outcome;
-use crate::shop::pricing::Tags;
-use crate::shop::view::{OrderView, Resource, StockView, Subject};
+use crate::shop::{request::Outcome, subject::Resource, subject::Subject};
 
 pub const REPLAYED: HeaderName = HeaderName::from_static("idempotent-replayed");
-
-/// A resource in the form that callers see.
-pub struct Shown(pub Resource);
-
-impl Serialize for Shown {
-    fn serialize<S: Serializer>(&self, output: S) -> Result<S::Ok, S::Error> {
-        match &self.0 {
-            Resource::Cart(cart) => cart.view().serialize(output),
-            Resource::RenderedCart(cart) => serde_json::from_slice::<&RawValue>(&cart.json)
-                .map_err(ser::Error::custom)?
-                .serialize(output),
-            Resource::Product(product) => product.serialize(output),
-            Resource::Stock(sku, stock) => StockView::new(sku, stock).serialize(output),
-            Resource::Discount(discount) => discount.serialize(output),
-            Resource::Balance(balance) => balance.serialize(output),
-            Resource::Order(id, order) => OrderView::new(id, order).serialize(output),
-            Resource::Job(job) => job.serialize(output),
-            Resource::Nothing | Resource::Imported(_) => serde_json::Map::new().serialize(output),
-        }
-    }
-}
 
 fn with_body(status: StatusCode, json: impl Into<Body>) -> Response {
     let mut response = Response::new(json.into());
@@ -54,14 +32,13 @@ pub fn json(status: StatusCode, value: &impl Serialize) -> Response {
 }
 
 fn resource(status: StatusCode, resource: Resource) -> Response {
-    let rendered = match resource {
+    let (body, etag) = match resource {
         _ if status == StatusCode::NO_CONTENT => return status.into_response(),
-        Resource::Cart(cart) => cart.render(),
-        Resource::RenderedCart(rendered) => rendered,
+        Resource::Cart(cart) => cart.rendered.get_or_init(|| etag::render(&cart)).clone(),
         other => return json(status, &Shown(other)),
     };
-    let mut response = with_body(status, rendered.json);
-    let etag = HeaderValue::from_str(&rendered.etag).expect("it is hex digits in quotes");
+    let mut response = with_body(status, body);
+    let etag = HeaderValue::from_str(&etag).expect("it is hex digits in quotes");
     response.headers_mut().insert(header::ETAG, etag);
     response
 }
@@ -93,13 +70,6 @@ pub async fn read(app: App, subject: Subject) -> Answer {
     let (result, source) = app.engine.read(subject).await;
     let response = result.map(|found| resource(StatusCode::OK, found)).map_err(Problem::from);
     Ok(mark_source(response.into_response(), source))
-}
-
-/// The tags in every line of a header. One that cannot be read is there, and matches nothing.
-pub fn tags(headers: &HeaderMap, name: HeaderName) -> Option<Tags> {
-    let lines: Vec<_> =
-        headers.get_all(name).iter().map(|line| line.to_str().unwrap_or_default()).collect();
-    (!lines.is_empty()).then(|| Tags(lines.join(",")))
 }
 
 pub fn unless_unchanged(mut response: Response, if_none_match: Option<Tags>) -> Response {

@@ -23,7 +23,7 @@ use tower::Service;
 
 use super::limits::Peer;
 use super::observe::{Area, Visit};
-use super::problem::{Problem, Trouble};
+use super::problem::{Problem, RequestError};
 use super::{App, Config, Shared};
 use crate::engine::Engine;
 
@@ -126,7 +126,7 @@ impl Connection {
             async move {
                 let mut response = match handling {
                     Some(handling) => handling.await?,
-                    None => Problem::from(Trouble::Overloaded).into_response(),
+                    None => Problem::from(RequestError::Overloaded).into_response(),
                 };
                 refused_a_body.store(has_body && !response.status().is_success(), Relaxed);
                 visit.end(&app.traffic, &mut response);

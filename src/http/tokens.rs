@@ -12,10 +12,10 @@ use parking_lot::RwLock;
 use serde_json::Value;
 
 use super::auth::unauthorized;
-use super::problem::{Answer, Problem, Trouble};
+use super::problem::{Answer, Problem, RequestError};
 use crate::json::{Json, may_hide_json};
 use crate::outbound;
-use crate::shop::values::{CartId, Token, digest};
+use crate::values::{CartId, Token, digest};
 
 /// Signs and checks guest tokens. A token is the cart's id and a signature, so nothing is stored.
 pub struct Guests(Vec<hmac::Key>);
@@ -198,7 +198,7 @@ impl Jwts {
             *last_fetch = Some(Instant::now());
         }
         known().map(Some).ok_or_else(|| {
-            Problem::because(Trouble::ServiceUnavailable, "no keys from CARTD_JWKS_URL yet")
+            Problem::because(RequestError::ServiceUnavailable, "no keys from CARTD_JWKS_URL yet")
         })
     }
 

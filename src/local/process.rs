@@ -12,8 +12,8 @@ use anyhow::{Context, Result, bail};
 use parking_lot::Mutex;
 use rustix::process::{Pid, Signal};
 
-const START_PATIENCE: Duration = Duration::from_secs(120);
-const STOP_PATIENCE: Duration = Duration::from_secs(60);
+const START_TIMEOUT: Duration = Duration::from_secs(120);
+const STOP_TIMEOUT: Duration = Duration::from_secs(60);
 const POLL: Duration = Duration::from_millis(10);
 
 pub struct Process {
@@ -102,7 +102,7 @@ impl Process {
     ) -> Result<()> {
         let began = Instant::now();
         while !is_ready().await {
-            if self.exit_status().is_some() || began.elapsed() > START_PATIENCE {
+            if self.exit_status().is_some() || began.elapsed() > START_TIMEOUT {
                 let log = self.log();
                 let lines: Vec<_> = log.lines().collect();
                 bail!(
@@ -120,7 +120,7 @@ impl Process {
     pub async fn stop(&mut self) -> Option<ExitStatus> {
         self.signal(Signal::TERM);
         let began = Instant::now();
-        while self.exit_status().is_none() && began.elapsed() < STOP_PATIENCE {
+        while self.exit_status().is_none() && began.elapsed() < STOP_TIMEOUT {
             tokio::time::sleep(POLL).await;
         }
         self.exit_status()

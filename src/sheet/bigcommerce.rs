@@ -7,8 +7,8 @@ use super::cell::Cell;
 use super::names::Field;
 use super::table::{Row, Table};
 use super::{Reading, Sheet, listing, price, tally, variant};
-use crate::shop::listing::{ListedStock, Listing};
-use crate::shop::values::{Name, Sku};
+use crate::shop::catalog::listing::{ListedStock, Listing};
+use crate::values::{Name, Sku};
 
 const VARIANT: &str = "variant|sku";
 const NOT_SOLD: &str = "rule|image|video";

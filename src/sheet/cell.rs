@@ -9,7 +9,7 @@ use unicode_normalization::UnicodeNormalization;
 use super::Reading;
 use super::number::{Mark, Number, currency_marked, split_price};
 use super::table::Table;
-use crate::shop::values::{Amount, Currency, Limit, Name, Sku, Units};
+use crate::values::{Amount, Currency, Limit, Name, Sku, Units};
 
 // Spreadsheets translate TRUE and FALSE when they save a file.
 const YES: &str = "1|true|yes|y|wahr|vrai|verdadero|vero|waar|verdadeiro|sant|prawda";

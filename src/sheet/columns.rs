@@ -2,7 +2,7 @@
 
 use super::heading::Heading;
 use super::names::{Field, Format};
-use crate::shop::values::Currency;
+use crate::values::Currency;
 
 /// More than a name has room for. It bounds the work for a row.
 const MAX_OPTIONS: usize = 64;

@@ -9,7 +9,7 @@ use unicode_normalization::char::is_combining_mark;
 
 use super::names::{Field, Format, Meaning, NAMES};
 use super::number::currency_marked;
-use crate::shop::values::Currency;
+use crate::values::Currency;
 
 /// The places of each name in the table: its row, and its rank in that row.
 static PLACES: LazyLock<HashMap<&str, Vec<Place>>> = LazyLock::new(|| {

@@ -4,8 +4,8 @@ use super::cell::Cell;
 use super::names::Field;
 use super::table::Row;
 use super::{Reading, price, stock};
-use crate::shop::listing::Listing;
-use crate::shop::values::Sku;
+use crate::shop::catalog::listing::Listing;
+use crate::values::Sku;
 
 pub fn read(row: &Row, sku: Sku) -> Reading<Listing> {
     let name = row.title().map(Cell::name).transpose()?;

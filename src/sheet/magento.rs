@@ -5,7 +5,7 @@ use foldhash::HashSet;
 use super::names::Field;
 use super::table::{Row, Table};
 use super::{Sheet, listing, tally};
-use crate::shop::values::Sku;
+use crate::values::Sku;
 
 const SOLD: &str = "simple|virtual|downloadable";
 const NOT_SOLD: &str = "configurable|grouped";

@@ -29,8 +29,8 @@ pub use self::heading::ColumnChoice;
 use self::names::Format;
 use self::table::Table;
 pub use self::unread::ColumnUse;
-use crate::shop::listing::Listing;
-use crate::shop::values::Currency;
+use crate::shop::catalog::listing::Listing;
+use crate::values::Currency;
 
 /// The largest file that is read.
 pub const MAX_BYTES: usize = 1 << 30;

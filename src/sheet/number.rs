@@ -3,7 +3,7 @@
 use compact_str::CompactString;
 use rust_decimal::Decimal;
 
-use crate::shop::values::Currency;
+use crate::values::Currency;
 
 /// The sign before the decimals. The other one of the two may group thousands.
 #[derive(Clone, Copy, PartialEq)]

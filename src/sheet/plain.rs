@@ -6,7 +6,7 @@ use foldhash::{HashMap, HashSet};
 use super::names::Field;
 use super::table::{Row, Table};
 use super::{Sheet, listing, tally, variant};
-use crate::shop::values::Name;
+use crate::values::Name;
 
 /// The columns by which a variant may refer to its product.
 const REFERENCES: [Field; 3] = [Field::Parent, Field::Handle, Field::Id];

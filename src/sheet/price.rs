@@ -10,7 +10,7 @@ use super::Reading;
 use super::cell::Cell;
 use super::names::{Field, Format};
 use super::table::Row;
-use crate::shop::values::{Amount, Currency};
+use crate::values::{Amount, Currency};
 
 pub fn read(row: &Row) -> Reading<Vec<(Currency, Amount)>> {
     let stated = row.read(Field::Currency, Cell::currency)?;

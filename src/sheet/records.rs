@@ -132,7 +132,7 @@ impl<'a> Records<'a> {
             && lines().all(is_whole_row)
     }
 
-    /// Confines the damage of a stray quote to the line that starts at `start`.
+    /// Confines the edits of a stray quote to the line that starts at `start`.
     fn read_line_without_quoting(&mut self, start: &'a str) -> Record {
         let (line, rest) = start.split_at(start.find(LINE_ENDS).unwrap_or(start.len()));
         self.position.rest = after_line_end(rest).unwrap_or(rest);

@@ -7,8 +7,8 @@ use super::cell::Cell;
 use super::names::{Field, Format, Meaning};
 use super::table::{Row, Table};
 use super::{Reading, Sheet, Unreadable, listing, tally, variant};
-use crate::shop::listing::Listing;
-use crate::shop::values::{Name, Sku, digest};
+use crate::shop::catalog::listing::Listing;
+use crate::values::{Name, Sku, digest};
 
 /// Leaves room for a digest within the 255 bytes of a SKU.
 const MAX_READABLE_SKU_BYTES: usize = 230;

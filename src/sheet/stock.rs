@@ -4,8 +4,8 @@ use super::Reading;
 use super::cell::Cell;
 use super::names::{Field, Format};
 use super::table::Row;
-use crate::shop::listing::ListedStock;
-use crate::shop::values::Units;
+use crate::shop::catalog::listing::ListedStock;
+use crate::values::Units;
 
 const UNTRACKED: &str = "untracked|not tracked|unlimited";
 

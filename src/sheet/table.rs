@@ -9,7 +9,7 @@ use super::names::{Field, Format};
 use super::number::{Mark, Number, split_price};
 use super::records::{Position, Record, Records, Shape};
 use super::{Reading, Unreadable};
-use crate::shop::values::Currency;
+use crate::values::Currency;
 
 const SEPARATORS: [char; 4] = [',', ';', '\t', '|'];
 const HEADER_WITHIN_ROWS: usize = 100;

@@ -9,8 +9,8 @@ use super::cell::shorten;
 use super::names::Field;
 use super::table::Row;
 use super::{Problem, Reading, Sheet};
-use crate::shop::listing::{ListedStock, Listing};
-use crate::shop::values::{Sku, Units};
+use crate::shop::catalog::listing::{ListedStock, Listing};
+use crate::values::{Sku, Units};
 
 #[derive(Default)]
 struct Tally {

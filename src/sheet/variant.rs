@@ -3,7 +3,7 @@
 use super::Reading;
 use super::cell::Cell;
 use super::table::Row;
-use crate::shop::values::Name;
+use crate::values::Name;
 
 pub fn option_cells<'r>(row: &'r Row) -> impl Iterator<Item = Cell<'r>> {
     row.table.columns.options.iter().filter_map(|index| row.at(*index)).filter(Cell::is_filled)

@@ -6,8 +6,8 @@ use super::cell::Cell;
 use super::names::Field;
 use super::table::{Row, Table};
 use super::{Reading, Sheet, listing, tally, variant};
-use crate::shop::listing::Listing;
-use crate::shop::values::{Name, Sku};
+use crate::shop::catalog::listing::Listing;
+use crate::values::{Name, Sku};
 
 const SOLD: &[&str] = &["simple", "variation", "downloadable", "virtual"];
 const NOT_SOLD: &[&str] = &["variable", "grouped", "external"];

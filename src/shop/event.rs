@@ -3,7 +3,7 @@
 use serde::Serialize;
 use utoipa::ToSchema;
 
-use super::values::{CartId, Currency, CustomerId, OrderId, Sku};
+use crate::values::{CartId, Currency, CustomerId, OrderId, Sku};
 
 #[derive(Clone, Debug, PartialEq, Serialize, ToSchema)]
 #[serde(tag = "type", content = "data")]

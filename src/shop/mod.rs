@@ -1,26 +1,21 @@
 //! The rules of the shop: plain data and functions, with no I/O.
+//!
+//! Each folder's `mod.rs` has its records as plain data, `records.rs` lists them all, and the other
+//! files in the folders are rules on a ledger of those records.
 
 pub mod balance;
 pub mod cart;
 pub mod catalog;
-pub mod catalog_copy;
-pub mod checkout;
 pub mod command;
-pub mod customer;
-pub mod discount;
-pub mod edit;
 pub mod event;
 pub mod job;
-pub mod ledger;
-pub mod listing;
-pub mod merge;
 pub mod order;
-pub mod pricing;
-pub mod record;
+pub mod receipt;
+pub mod records;
 pub mod refusal;
+pub mod request;
 pub mod stock;
-pub mod values;
-pub mod view;
+pub mod subject;
 
 #[cfg(test)]
 mod tests;

@@ -4,7 +4,8 @@ use serde::Serialize;
 use utoipa::ToSchema;
 
 use super::order::Status;
-use super::values::{BalanceId, Code, Currency, LineId, MAX_MONEY, Money, Sku};
+use crate::pricing::CodeProblem;
+use crate::values::{BalanceId, Code, Currency, LineId, MAX_MONEY, Money, Sku};
 
 #[derive(Clone, Debug, PartialEq, thiserror::Error, Serialize, ToSchema)]
 #[serde(tag = "code", rename_all = "snake_case")]
@@ -59,7 +60,7 @@ pub enum Refusal {
         "stock cannot go below 0 without backorders, or be untracked while pending orders hold some ({reserved} now)"
     )]
     StockBelowReserved { reserved: i64 },
-    #[error("the order is {}, not pending", order_status.as_str())]
+    #[error("the order is {order_status}, not pending")]
     OrderNotPending { order_status: Status },
     #[error("the order was cancelled: refund any payment")]
     OrderCancelled,
@@ -84,6 +85,13 @@ impl Refusal {
 
     pub fn sku_limit(limited: &'static str, limit: i64, sku: &Sku) -> Self {
         Self::LimitExceeded { limited, limit, sku: Some(sku.clone()) }
+    }
+
+    pub fn for_code(discount_code: Code, problem: CodeProblem) -> Self {
+        match problem {
+            CodeProblem::UsedUp => Self::DiscountUsedUp { discount_code },
+            _ => Self::DiscountUnavailable { discount_code, reason: problem.into() },
+        }
     }
 
     pub fn total_too_large() -> Self {

@@ -9,17 +9,18 @@ use serde_json::{from_value, json};
 
 use super::balance::{Balance, Movement};
 use super::cart::Cart;
-use super::catalog_copy::CatalogCopy;
-use super::checkout::{Basket, Checkout};
-use super::command::{CartChange, Command, Idempotency, OrderChange, Outcome, Request};
-use super::customer::{Purchase, Purchases};
-use super::discount::{CodeUses, prorate};
-use super::ledger::{Ledger, Stop};
-use super::order::{IfStatus, Order, Status};
-use super::record::{Entity, Key, Kind, Record};
+use super::catalog::CodeUses;
+use super::command::{CartChange, Command, OrderChange};
+use super::order::checkout::{Basket, Checkout};
+use super::order::status::IfStatus;
+use super::order::{Order, Purchase, Purchases, Status};
+use super::records::{Appended, CatalogCopy, Key, Kind, Ledger, Record, Stop};
+use super::request::{Idempotency, Outcome, Request};
 use super::stock::Stock;
-use super::values::*;
-use super::view::Resource;
+use super::subject::Resource;
+use crate::ledger::Entity;
+use crate::pricing::prorate;
+use crate::values::*;
 
 const SKUS: [&str; 3] = ["plain", "limited", "untracked"];
 const PURCHASE_LIMIT: i64 = 4;
@@ -34,7 +35,7 @@ struct Shop {
 }
 
 impl Shop {
-    fn all<T: Entity>(&self) -> impl Iterator<Item = (&str, &Arc<T>)> {
+    fn all<T: Entity<Record = Record>>(&self) -> impl Iterator<Item = (&str, &Arc<T>)> {
         self.records.iter().filter_map(|(key, record)| Some((&*key.id, T::from_record(record)?)))
     }
 
@@ -46,13 +47,12 @@ impl Shop {
         if key.kind != Kind::Purchases {
             return self.records.get(key).cloned();
         }
-        let theirs = self
-            .live_orders()
-            .filter(|(_, order)| order.terms.customer.as_deref() == Some(&key.id));
+        let theirs =
+            self.live_orders().filter(|(_, order)| order.customer.as_deref() == Some(&key.id));
         let purchases = theirs.flat_map(|(id, order)| {
-            order.terms.lines.iter().map(move |line| Purchase {
+            order.lines.iter().map(move |line| Purchase {
                 order: OrderId::stored(id),
-                discount_code: order.terms.discount_code.clone(),
+                discount_code: order.discount_code.clone(),
                 sku: line.sku.clone(),
                 quantity: line.quantity,
             })
@@ -64,11 +64,9 @@ impl Shop {
     fn run(&mut self, requests: &[Request]) -> Vec<Option<Outcome>> {
         let mut ledger =
             Ledger::new(self.now, Currency::stored("USD"), Arc::new(CatalogCopy::new(0, 0)));
-        let snapshot = |ledger: &Ledger| {
-            format!("{:?}", (ledger.changes(), &ledger.events, &ledger.movements))
-        };
+        let snapshot = |ledger: &Ledger| format!("{:?}", (ledger.changes(), &ledger.entries));
         let stock_in = |ledger: &Ledger| -> Vec<_> {
-            let stock = |sku: &&str| ledger.lock::<Stock>(&Sku::stored(*sku)).ok().flatten();
+            let stock = |sku: &&str| ledger.lock::<Stock>(&Sku::stored(*sku)).ok()?.record;
             SKUS.iter().map(stock).collect()
         };
         let decide = |request: &Request| loop {
@@ -78,7 +76,10 @@ impl Shop {
                 Ok(outcome) => {
                     for (before, after) in stock_before.into_iter().zip(stock_in(&ledger)) {
                         let Some((before, after)) = before.zip(after) else { continue };
-                        let has_sold = after.reservations > before.reservations;
+                        let has_sold = after.reserved > before.reserved
+                            || matches!(request.command, Command::Order(..))
+                                && after.on_hand < before.on_hand
+                                && after.reserved == before.reserved;
                         assert!(!has_sold || after.available() >= 0, "oversold: {after:?}");
                     }
                     return Some(outcome);
@@ -86,6 +87,7 @@ impl Shop {
                 Err(stop) => stop,
             };
             assert_eq!(snapshot(&ledger), before, "a rule that stops changes nothing");
+            assert!(!matches!(stop, Stop::Fault(_)), "{stop:?}");
             let Stop::Needs(mut needs) = stop else { return None };
             needs.sort_by_key(|(_, access)| *access);
             needs
@@ -99,7 +101,11 @@ impl Shop {
                 None => self.records.remove(key),
             };
         }
-        self.movements.append(&mut ledger.movements);
+        for entry in ledger.entries {
+            if let Appended::Movement(movement) = entry {
+                self.movements.push(movement);
+            }
+        }
         for outcome in
             outcomes.iter().flatten().filter(|outcome| outcome.created && !outcome.replayed)
         {
@@ -150,7 +156,7 @@ fn parsed<T: serde::de::DeserializeOwned>(value: serde_json::Value) -> T {
 
 fn command(step: &Step, orders: &[OrderId]) -> Command {
     let cart_id = |cart: usize| CartId::stored(format!("c{cart}"));
-    let on_cart = |cart, change| Command::Cart { id: cart_id(cart), if_match: None, change };
+    let on_cart = |cart, change| Command::Cart { id: cart_id(cart), seen: None, change };
     let the_code = |wanted: bool| wanted.then(|| Code::stored("CODE"));
     let checkout = |customer: usize, tax: i64, balance: bool| -> Checkout {
         parsed(
@@ -183,7 +189,7 @@ fn command(step: &Step, orders: &[OrderId]) -> Command {
         ),
         Step::Checkout { cart, tax, balance } => Command::Checkout {
             id: cart_id(cart),
-            if_match: None,
+            seen: None,
             checkout: checkout(cart, tax, balance).into(),
         },
         Step::Buy { customer, sku, quantity, code, balance } => {
@@ -232,7 +238,7 @@ fn assert_conserved(shop: &Shop, supplied: [i64; 2], deposited: i64) {
     let units = |sku: &str, counts: &dyn Fn(&Order) -> bool| -> i64 {
         let orders = shop.live_orders().filter(|(_, order)| counts(order));
         orders
-            .flat_map(|(_, order)| &order.terms.lines)
+            .flat_map(|(_, order)| &order.lines)
             .filter(|line| *line.sku == *sku)
             .map(|line| line.quantity)
             .sum()
@@ -254,23 +260,23 @@ fn assert_conserved(shop: &Shop, supplied: [i64; 2], deposited: i64) {
         deposited - shop.live_orders().map(|(_, order)| order.balance_used).sum::<i64>()
     );
     assert_eq!(balance, shop.movements.iter().map(|movement| movement.delta).sum::<i64>());
-    assert!(
-        shop.all::<Order>()
-            .all(|(_, order)| (0..=order.terms.total()).contains(&order.balance_used))
-    );
+    assert!(shop.all::<Order>().all(|(_, order)| (0..=order.total).contains(&order.balance_used)));
 
     let with_code: Vec<_> =
-        shop.live_orders().filter(|(_, order)| order.terms.discount_code.is_some()).collect();
-    assert_eq!(shop.all::<CodeUses>().map(|(_, uses)| uses.0).sum::<i64>(), with_code.len() as i64);
+        shop.live_orders().filter(|(_, order)| order.discount_code.is_some()).collect();
+    assert_eq!(
+        shop.all::<CodeUses>().map(|(_, uses)| uses.uses).sum::<i64>(),
+        with_code.len() as i64
+    );
     assert!(with_code.len() as i64 <= MAX_USES);
     for customer in ["c0", "c1", "c2"] {
-        let is_theirs = |order: &Order| order.terms.customer.as_deref() == Some(customer);
+        let is_theirs = |order: &Order| order.customer.as_deref() == Some(customer);
         assert!(units("limited", &is_theirs) <= PURCHASE_LIMIT);
         assert!(with_code.iter().filter(|(_, order)| is_theirs(order)).count() <= 2);
     }
     // A cart names one order, so this also shows that it has no second one that is pending.
     for (id, order) in shop.all::<Order>().filter(|(_, order)| order.status == Status::Pending) {
-        let Some((cart, _)) = &order.cart else { continue };
+        let Some(cart) = &order.cart_id else { continue };
         let (_, cart) = shop.all::<Cart>().find(|(id, _)| **id == **cart).unwrap();
         assert_eq!(cart.last_order.as_deref(), Some(id));
     }
@@ -281,9 +287,8 @@ fn assert_conserved(shop: &Shop, supplied: [i64; 2], deposited: i64) {
 fn assert_nothing_is_bought_twice(shop: &Shop, added: [i64; SKUS.len()]) {
     for (sku, added) in SKUS.into_iter().zip(added) {
         let paid = shop.all::<Order>().filter(|(_, order)| order.status == Status::Confirmed);
-        let lines = paid
-            .filter(|(_, order)| order.cart.is_some())
-            .flat_map(|(_, order)| &order.terms.lines);
+        let lines =
+            paid.filter(|(_, order)| order.cart_id.is_some()).flat_map(|(_, order)| &order.lines);
         let bought: i64 = lines.filter(|line| *line.sku == *sku).map(|line| line.quantity).sum();
         assert!(
             bought <= added,
@@ -325,8 +330,9 @@ proptest! {
                     _ => {}
                 }
                 if let Some(Outcome { resource: Resource::Cart(cart), .. }) = outcome {
-                    let view = cart.view();
-                    assert_eq!(view.items.iter().map(|item| item.total).sum::<i64>(), view.total);
+                    let quote = cart.quote();
+                    let totals = quote.lines.iter().map(|line| line.cost.unwrap_or(0) - line.discount);
+                    assert_eq!(totals.sum::<i64>(), quote.subtotal - quote.discount);
                 }
             }
             assert_conserved(&shop, supplied, deposited);

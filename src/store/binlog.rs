@@ -7,14 +7,15 @@ use mysql_async::binlog::EventType;
 use mysql_async::binlog::events::{Event, EventData, RowsEventData, TableMapEvent};
 use mysql_async::binlog::value::BinlogValue;
 use mysql_async::{BinlogStream, BinlogStreamRequest, Value};
+use strum::VariantArray;
 
 use super::connection::within_deadline;
-use super::sql::sql;
+use super::sql::{Shape, sql};
 use super::statement::may_change;
 use super::tables::table;
 use super::{Error, Result, Session, Store};
-use crate::shop::record::{Key, Kind};
-use crate::shop::values::Token;
+use crate::shop::records::{Key, Kind};
+use crate::values::Token;
 
 /// Past this many records in one transaction, it is quicker to start the cache afresh.
 const MAX_KEYS: usize = 2000;
@@ -42,13 +43,13 @@ impl Position {
 
 /// What one transaction did to the records that are cached.
 #[derive(Debug, Default)]
-pub struct Damage {
+pub struct Edits {
     pub keys: foldhash::HashSet<Key>,
     /// It may have changed any of them.
     pub everything: bool,
 }
 
-impl Damage {
+impl Edits {
     pub fn is_empty(&self) -> bool {
         self.keys.is_empty() && !self.everything
     }
@@ -88,7 +89,7 @@ pub struct Checkpoint {
 }
 
 fn followed_kinds() -> impl Iterator<Item = Kind> {
-    Kind::ALL.iter().copied().filter(|kind| kind.is_cached() || kind.is_in_catalog())
+    Kind::VARIANTS.iter().copied().filter(|kind| kind.is_cached() || kind.is_in_catalog())
 }
 
 /// Turns a lack of privileges into advice.
@@ -100,6 +101,28 @@ fn advise(error: Error) -> Error {
 }
 
 impl Session {
+    /// For a shop whose cache has never been on, so that no earlier edit can matter.
+    pub async fn start_following_here(&mut self, database: &str, instance: &str) -> Result<()> {
+        match self.binlog_end(database).await {
+            Ok(end) => self.save_checkpoint(&end, instance, None).await,
+            Err(Error::Unfit(problem)) => self.note_binlog_problem(instance, &problem).await,
+            Err(error) => Err(error),
+        }
+    }
+
+    pub async fn note_binlog_problem(&mut self, instance: &str, fix: &str) -> Result<()> {
+        if self.checkpoint().await?.and_then(|checkpoint| checkpoint.problem).as_deref()
+            != Some(fix)
+        {
+            tracing::warn!(
+                fix,
+                "cannot follow the binlog, so only the audit finds SQL that was typed by hand"
+            );
+            self.save_checkpoint(&Position::default(), instance, Some(fix)).await?;
+        }
+        Ok(())
+    }
+
     /// Where the binlog ends now. `Error::Unfit` says what to grant or set.
     pub async fn binlog_end(&mut self, database: &str) -> Result<Position> {
         let row = match self.first(sql("SHOW BINARY LOG STATUS", &[])).await {
@@ -198,7 +221,7 @@ struct Transaction {
     names_our_tables: bool,
     unread: Vec<(Kind, RowsEventData<'static>)>,
     unread_bytes: u32,
-    damage: Damage,
+    edits: Edits,
 }
 
 impl Store {
@@ -235,9 +258,9 @@ impl Store {
 }
 
 impl Binlog {
-    /// Reads one event. If that ends a transaction, returns the damage that it did.
+    /// Reads one event. If that ends a transaction, returns the edits that it did.
     /// It can be cancelled without losing anything.
-    pub async fn next(&mut self) -> Result<Damage> {
+    pub async fn next(&mut self) -> Result<Edits> {
         let event = self
             .stream
             .next()
@@ -248,12 +271,12 @@ impl Binlog {
             self.read_to.offset = event.header().log_pos().into();
         }
         if !self.read(&event) {
-            return Ok(Damage::default());
+            return Ok(Edits::default());
         }
         self.position.file.clone_from(&self.read_to.file);
         self.position.offset = self.read_to.offset;
         self.read_rows();
-        Ok(std::mem::take(&mut self.transaction).damage)
+        Ok(std::mem::take(&mut self.transaction).edits)
     }
 
     /// Says whether the event ends a transaction.
@@ -290,14 +313,14 @@ impl Binlog {
                 self.keep_rows(rows, event.header().event_size())
             }
             _ if event.header().event_type_raw() == MARIADB_COMPRESSED_QUERY => {
-                self.transaction.damage.everything = true;
+                self.transaction.edits.everything = true;
                 return !self.transaction.has_begun;
             }
             // It may be rows, in a form that we cannot read.
             data if data.is_err()
                 || MARIADB_COMPRESSED_ROWS.contains(&event.header().event_type_raw()) =>
             {
-                self.transaction.damage.everything |= self.transaction.names_our_tables
+                self.transaction.edits.everything |= self.transaction.names_our_tables
             }
             _ => {}
         }
@@ -309,8 +332,8 @@ impl Binlog {
     }
 
     fn kind_in_table(&self, database: &str, name: &str) -> Option<Kind> {
-        let is_its_table = |table: &&str| table.eq_ignore_ascii_case(name);
-        let kind = followed_kinds().find(|kind| table(*kind).names.iter().any(is_its_table));
+        let is_its_table = |shape: &Shape| shape.table.eq_ignore_ascii_case(name);
+        let kind = followed_kinds().find(|kind| table(*kind).shapes.iter().any(is_its_table));
         kind.filter(|_| database.eq_ignore_ascii_case(&self.database))
     }
 
@@ -337,7 +360,7 @@ impl Binlog {
     /// A statement does not say which rows it changed, so it may have changed any.
     fn note_statement(&mut self, statement: &str, default_database: &str) {
         let is_ours = |database: &str, name: &str| self.kind_in_table(database, name).is_some();
-        self.transaction.damage.everything |= may_change(statement, default_database, is_ours);
+        self.transaction.edits.everything |= may_change(statement, default_database, is_ours);
     }
 
     fn keep_rows(&mut self, rows: RowsEventData<'_>, bytes: u32) {
@@ -351,12 +374,12 @@ impl Binlog {
     }
 
     fn read_rows(&mut self) {
-        let Transaction { unread, unread_bytes, damage, .. } = &mut self.transaction;
+        let Transaction { unread, unread_bytes, edits, .. } = &mut self.transaction;
         *unread_bytes = 0;
         for (kind, rows) in unread.drain(..) {
             match self.stream.get_tme(rows.table_id()) {
-                Some(map) => damage.add_rows(kind, &rows, map),
-                None => damage.everything = true,
+                Some(map) => edits.add_rows(kind, &rows, map),
+                None => edits.everything = true,
             }
         }
     }

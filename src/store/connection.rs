@@ -10,7 +10,7 @@ use mysql_async::{Conn, Opts};
 use super::fields::Fields;
 use super::sql::{Script, sql};
 use super::{Error, Result};
-use crate::shop::values::{Token, digest};
+use crate::values::{Token, digest};
 
 pub const DEADLINE: Duration = Duration::from_secs(5);
 

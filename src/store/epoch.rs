@@ -10,32 +10,31 @@ use super::sql::{Script, sql};
 use super::{Error, Result, Session};
 use crate::cache::FORMAT;
 use crate::shop::catalog::Catalog;
-use crate::shop::values::{Time, Token};
+use crate::values::{Time, Token};
 
-/// The first hold-down. It doubles after each epoch that lasted less than `SHORT_LIVED_MS`.
-const FIRST_HOLD_MS: i64 = 2000;
-const MAX_HOLD_MS: i64 = 32_000;
+/// The first cool-down. It doubles after each epoch that lasted less than `SHORT_LIVED_MS`.
+const FIRST_COOL_DOWN_MS: i64 = 2000;
+const MAX_COOL_DOWN_MS: i64 = 32_000;
 const SHORT_LIVED_MS: i64 = 10_000;
 
-#[derive(Clone, Copy, Debug, PartialEq, serde::Serialize, utoipa::ToSchema)]
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    serde::Serialize,
+    utoipa::ToSchema,
+    strum::Display,
+    strum::EnumString,
+    strum::IntoStaticStr,
+)]
 #[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
 #[schema(as = CacheState)]
 pub enum State {
     Draining,
     Off,
     On,
-}
-
-impl State {
-    const ALL: [Self; 3] = [Self::Draining, Self::Off, Self::On];
-
-    pub fn as_str(self) -> &'static str {
-        match self {
-            Self::Draining => "draining",
-            Self::Off => "off",
-            Self::On => "on",
-        }
-    }
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -49,7 +48,7 @@ pub struct Epoch {
 
 /// What every batch must know about the server that it runs on.
 #[derive(Clone, Debug)]
-pub struct Standing {
+pub struct ServerState {
     pub epoch: Epoch,
     pub catalog: Catalog,
     pub now: Time,
@@ -68,7 +67,7 @@ pub struct EpochStory {
     pub reason: Option<String>,
 }
 
-pub(super) fn add_standing(script: &mut Script) {
+pub(super) fn add_server_state(script: &mut Script) {
     script.add("SELECT ", &[]).and(IS_WRITABLE, &[]).and(
         ", e.id, e.state, e.redis_id, e.mysql_id, e.lease_ms, c.revision, c.reset_revision, NOW(3) \
          FROM cache_epoch e LEFT JOIN catalog c ON c.id = 'catalog' WHERE e.slot = 1",
@@ -87,11 +86,14 @@ fn new_id() -> i64 {
 }
 
 impl Session {
-    pub async fn standing(&mut self) -> Result<Standing> {
-        Ok(self.load(&[], &[]).await?.standing)
+    pub async fn server_state(&mut self) -> Result<ServerState> {
+        Ok(self.load(&[], &[]).await?.server_state)
     }
 
-    pub(super) async fn parse_standing(&mut self, rows: Option<Vec<Fields>>) -> Result<Standing> {
+    pub(super) async fn parse_server_state(
+        &mut self,
+        rows: Option<Vec<Fields>>,
+    ) -> Result<ServerState> {
         let Some(mut row) = rows.into_iter().flatten().next() else {
             // The row was deleted by hand. Leases on it may still run, so the new one must wait them out.
             self.roll_back().await;
@@ -101,10 +103,9 @@ impl Session {
         };
         check_writable(row.flag()).inspect_err(|_| self.abandon())?;
         let id = row.number();
-        let state = row
-            .choice(&State::ALL, State::as_str)
-            .map_err(|found| Error::Unfit(format!("cache_epoch has {found}")))?;
-        Ok(Standing {
+        let state =
+            row.choice().map_err(|found| Error::Unfit(format!("cache_epoch has {found}")))?;
+        Ok(ServerState {
             epoch: Epoch {
                 id,
                 state,
@@ -141,7 +142,7 @@ impl Session {
     ) -> Result<()> {
         let mut script = sql(
             "UPDATE cache_epoch SET id = ?, state = ?, mysql_id = ?, ",
-            &[&new_id(), &state.as_str(), &(self.mysql_id().clone() + &format_mark(state))],
+            &[&new_id(), &state, &(self.mysql_id().clone() + &format_mark(state))],
         );
         rest(&mut script);
         script.and(" AND id = ?", &[&seen.id]);
@@ -153,7 +154,7 @@ impl Session {
             if seen.state == State::On {
                 script.and(
                     "hold_ms = IF(since > NOW(3) - INTERVAL ? * 1000 MICROSECOND, LEAST(GREATEST(2 * hold_ms, ?), ?), ?), ",
-                    &[&SHORT_LIVED_MS, &FIRST_HOLD_MS, &MAX_HOLD_MS, &FIRST_HOLD_MS],
+                    &[&SHORT_LIVED_MS, &FIRST_COOL_DOWN_MS, &MAX_COOL_DOWN_MS, &FIRST_COOL_DOWN_MS],
                 );
             }
             script.and("since = NOW(3), held_by = LEFT(?, 255), reason = LEFT(?, 255) WHERE TRUE", &[&blame.instance, &blame.reason]);
@@ -169,7 +170,7 @@ impl Session {
         .await
     }
 
-    /// Does nothing before the hold-down has passed, or if `redis_id` is not the candidate.
+    /// Does nothing before the cool-down has passed, or if `redis_id` is not the candidate.
     pub async fn turn_on(&mut self, seen: &Epoch, redis_id: &str) -> Result<()> {
         self.step(seen, State::On, |script| {
             script.and(
@@ -180,20 +181,20 @@ impl Session {
         .await
     }
 
-    /// Keeps the cache off for another hold-down, and names the Redis that we reach, if any.
-    pub async fn hold_off(
+    /// Keeps the cache off for another cool-down, and names the Redis that we reach, if any.
+    pub async fn keep_off(
         &mut self,
         seen: &Epoch,
         candidate: Option<&str>,
         blame: Blame<'_>,
     ) -> Result<()> {
-        // A shop's very first candidate is not held down, unless it takes another one's place.
-        let least_hold_ms =
-            if candidate.is_some() && seen.redis_id.is_empty() { 0 } else { FIRST_HOLD_MS };
+        // A shop's very first candidate has no cool-down, unless it takes another one's place.
+        let least_cool_down_ms =
+            if candidate.is_some() && seen.redis_id.is_empty() { 0 } else { FIRST_COOL_DOWN_MS };
         let update = sql(
             "UPDATE cache_epoch SET redis_id = COALESCE(?, redis_id), held_by = LEFT(?, 255), reason = LEFT(?, 255), \
              not_before = GREATEST(not_before, NOW(3) + INTERVAL GREATEST(hold_ms, ?) * 1000 MICROSECOND) WHERE id = ?",
-            &[&candidate, &blame.instance, &blame.reason, &least_hold_ms, &seen.id],
+            &[&candidate, &blame.instance, &blame.reason, &least_cool_down_ms, &seen.id],
         );
         self.execute(update).await
     }

@@ -23,7 +23,7 @@ pub type Result<T> = std::result::Result<T, Error>;
 
 /// The errors of MySQL and MariaDB that say nothing about the statement, and so pass by themselves
 /// or once an operator has acted.
-const SERVER_TROUBLE: &[&[u16]] = &[
+const PASSING_ERRORS: &[&[u16]] = &[
     // Too many connections or threads, a host that is blocked, a user's hourly limit.
     &[1040, 1203, 1135, 1129, 1226],
     // Shutting down, starting, offline_mode, or a node that is not ready.
@@ -53,7 +53,7 @@ impl From<mysql_async::Error> for Error {
             // Duplicate key; a row or a table that changed; deadlocks; a lock or a transaction that
             // gave way to another.
             1062 | 1020 | 1412 | 1615 | 1213 | 3058 | 1689 | 3101 => Self::Conflict,
-            code if SERVER_TROUBLE.iter().any(|codes| codes.contains(&code)) => {
+            code if PASSING_ERRORS.iter().any(|codes| codes.contains(&code)) => {
                 Self::Unavailable(error.message)
             }
             code => Self::Refused { code, message: error.message },

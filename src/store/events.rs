@@ -8,7 +8,7 @@ use super::connection::sets;
 use super::sql::{Script, Shape, sql};
 use super::{Result, Session};
 use crate::shop::event::Event;
-use crate::shop::values::Time;
+use crate::values::Time;
 
 /// Bounds a row, and so how much a page of the feed reads beyond what it shows.
 const EVENTS_PER_ROW: usize = 256;
@@ -33,7 +33,7 @@ pub struct Cursors {
     pub deleted: i64,
 }
 
-pub(super) fn add_events(script: &mut Script, events: &[Event], now: Time) {
+pub(super) fn add_events(script: &mut Script, events: &[&Event], now: Time) {
     const BATCHES: &Shape =
         &Shape { table: "event_batches", key: &[], columns: &["size", "created_at", "events"] };
     script.insert(BATCHES).each(events.chunks(EVENTS_PER_ROW), |rows, events| {

@@ -6,7 +6,11 @@
 use compact_str::CompactString;
 use mysql_async::{Row, Value};
 
-use crate::shop::values::{Attributes, Time};
+use crate::shop::job::JobState;
+use crate::shop::order::Status;
+use crate::values::{
+    Attributes, BalanceId, CartId, Code, Currency, CustomerId, Name, OrderId, Sku, Time, Token,
+};
 
 /// A value, or what was found in its place.
 pub type Reading<T> = Result<T, String>;
@@ -61,10 +65,12 @@ impl Fields {
         self.number() != 0
     }
 
-    pub fn time_or_null(&mut self) -> Option<Time> {
+    /// A date that is too late to hold, such as 9999-12-31, is the latest that can be held.
+    fn time_or_null(&mut self) -> Option<Time> {
         self.parse(|bytes| {
             let civil = jiff::fmt::temporal::DateTimeParser::new().parse_datetime(bytes).ok()?;
-            Some(Time(jiff::tz::Offset::UTC.to_timestamp(civil).ok()?.as_millisecond()))
+            let time = jiff::tz::Offset::UTC.to_timestamp(civil).unwrap_or(jiff::Timestamp::MAX);
+            Some(Time(time.as_millisecond()))
         })
     }
 
@@ -72,23 +78,58 @@ impl Fields {
         self.time_or_null().unwrap_or_default()
     }
 
-    /// The one of `choices` that the column names.
-    pub fn choice<T: Copy>(&mut self, choices: &[T], name: fn(T) -> &'static str) -> Reading<T> {
+    /// The variant of an enum that the column names.
+    pub fn choice<T: std::str::FromStr>(&mut self) -> Reading<T> {
         let text = self.text();
-        let known = choices.iter().copied().find(|choice| name(*choice) == text);
-        known
-            .ok_or_else(|| format!("the value {text:?}, which this release of cartd does not know"))
+        text.parse()
+            .map_err(|_| format!("the value {text:?}, which this release of cartd does not know"))
     }
 
     pub fn json<T: serde::de::DeserializeOwned>(&mut self) -> Option<T> {
         self.parse(|bytes| serde_json::from_slice(bytes).ok())
     }
 
-    pub fn attributes(&mut self) -> Attributes {
+    fn attributes(&mut self) -> Attributes {
         let pairs = self.json::<serde_json::Map<_, _>>().into_iter().flatten();
         let as_text = |value: serde_json::Value| {
             value.as_str().map_or_else(|| value.to_string(), str::to_owned)
         };
         Attributes(pairs.map(|(key, value)| (key, as_text(value))).collect())
     }
+}
+
+/// A type that a record's field can have. `sql::Literal` is the way back.
+pub trait Column: Sized {
+    fn read(row: &mut Fields) -> Reading<Self>;
+}
+
+macro_rules! columns {
+    ($($($type:ty),+ => |$row:ident| $read:expr;)*) => {
+        $($(impl Column for $type {
+            fn read($row: &mut Fields) -> Reading<Self> {
+                $read
+            }
+        })+)*
+    };
+}
+
+columns! {
+    i64 => |row| Ok(row.number());
+    Option<i64> => |row| Ok(row.number_or_null());
+    bool => |row| Ok(row.flag());
+    Time => |row| Ok(row.time());
+    Option<Time> => |row| Ok(row.time_or_null());
+    Attributes => |row| Ok(row.attributes());
+    Token => |row| Ok(row.text());
+    String => |row| Ok(row.text().into());
+    Option<String> => |row| Ok(row.text_or_null().map(Into::into));
+    Sku, Name, Currency => |row| Ok(Self::stored(row.text()));
+    Option<CartId> => |row| Ok(row.text_or_null().map(CartId::stored));
+    Option<CustomerId> => |row| Ok(row.text_or_null().map(CustomerId::stored));
+    Option<BalanceId> => |row| Ok(row.text_or_null().map(BalanceId::stored));
+    Option<OrderId> => |row| Ok(row.text_or_null().map(OrderId::stored));
+    Option<Code> => |row| Ok(row.text_or_null().map(Code::stored));
+    Option<Vec<CartId>> => |row| Ok(row.json());
+    Status, JobState => |row| row.choice();
+    Vec<String> => |row| Ok(row.json().unwrap_or_default());
 }

@@ -6,7 +6,7 @@
 use super::sql::{Literal, Script};
 use super::{Result, Session};
 use crate::shop::order::Status;
-use crate::shop::values::{CustomerId, Sku, Time, Token};
+use crate::values::{CustomerId, Sku, Time, Token};
 
 const ROWS_PER_PAGE: usize = 5000;
 
@@ -45,7 +45,7 @@ impl Filter {
             }
             Self::Orders { status, customer, sku } => {
                 script.add("SELECT o.id, TRUE", &[]);
-                and_if(&mut script, "o.status = ?", &status.map(Status::as_str));
+                and_if(&mut script, "o.status = ?", status);
                 and_if(
                     &mut script,
                     "EXISTS (SELECT 1 FROM order_items i WHERE i.order_id = o.id AND i.sku = ?)",

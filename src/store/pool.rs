@@ -15,7 +15,7 @@ use super::connection::{Connection, DEADLINE, within_deadline};
 use super::sql::Script;
 use super::{Error, Result, Session, options};
 use crate::idle::Idle;
-use crate::shop::values::Token;
+use crate::values::Token;
 
 const MAX_CONNECTIONS: usize = 32;
 /// The rest are for reads, the epoch and background work, which go on while commits are stuck.

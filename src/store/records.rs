@@ -1,17 +1,17 @@
 //! Locks, loads and writes the records of a batch, of whatever kinds.
 
 use foldhash::HashSet;
+use strum::VariantArray;
 
 use super::binlog::OWN_MARK;
 use super::connection::sets;
-use super::epoch::{Standing, add_standing};
+use super::epoch::{ServerState, add_server_state};
 use super::fields::Fields;
 use super::sql::{KEYS_PER_STATEMENT, Script, sql};
 use super::tables::table;
 use super::{Error, Result, Session, events, tables};
-use crate::shop::ledger::{Ledger, Slot};
-use crate::shop::record::{Key, Kind, Record};
-use crate::shop::values::Token;
+use crate::shop::records::{Appended, Key, Kind, Ledger, Record, Slot};
+use crate::values::Token;
 
 const FOR_UPDATE: &str = " FOR UPDATE";
 /// Enough to see a writer's lock. Unlike `FOR UPDATE`, it does not wait for a backup's read lock.
@@ -27,7 +27,7 @@ pub struct Loaded {
     pub busy: HashSet<Key>,
     pub plain: Records,
     /// Read after the locks were taken.
-    pub standing: Standing,
+    pub server_state: ServerState,
 }
 
 /// The keys of each statement.
@@ -106,12 +106,12 @@ impl Session {
         let preamble = script.len();
         add_selects(&mut script, lock, [locking, NOWAIT]);
         add_selects(&mut script, plain, [""; 2]);
-        add_standing(&mut script);
+        add_server_state(&mut script);
         let mut sets = self.run(&script).await?.into_iter().skip(preamble);
         let locked = take_records(lock, &mut sets);
         let plain = take_records(plain, &mut sets);
-        let standing = self.parse_standing(sets.next()).await?;
-        Ok(Loaded { locked, busy: HashSet::default(), plain, standing })
+        let server_state = self.parse_server_state(sets.next()).await?;
+        Ok(Loaded { locked, busy: HashSet::default(), plain, server_state })
     }
 
     async fn lock_what_is_free(
@@ -145,9 +145,12 @@ impl Session {
         keys: &[Key],
         locking: &'static str,
     ) -> Result<Vec<Key>> {
-        let (select, ids) = (&table(kind).select_keys, ids(keys));
-        let mut script = sql(select, &[&ids.as_slice()]);
-        script.add(select, &[&ids.as_slice()]).and(locking, &[]).and(" SKIP LOCKED", &[]);
+        let (mut script, table, ids) = (Script::default(), table(kind), ids(keys));
+        for (locking, waiting) in [("", ""), (locking, " SKIP LOCKED")] {
+            script.add(&table.select_ids, &[]).and(" FORCE INDEX (PRIMARY) WHERE ", &[]);
+            script.and(table.shapes[0].key[0], &[]).and(" IN (?)", &[&ids.as_slice()]);
+            script.and(locking, &[]).and(waiting, &[]);
+        }
         let [existing, free] = sets(self.run(&script).await?);
         let free: HashSet<_> = free.iter().map(Fields::peek).collect();
         let held = existing.into_iter().filter(|row| !free.contains(&row.peek()));
@@ -161,7 +164,7 @@ impl Session {
         self.execute(script).await
     }
 
-    /// Writes the ledger's changes. With `then_load`, reads these keys and the standing after them.
+    /// Writes the ledger's changes. With `then_load`, reads these keys and the server_state after them.
     pub async fn write(
         &mut self,
         ledger: &Ledger,
@@ -177,32 +180,35 @@ impl Session {
         if !script.is_empty() {
             script.add(OWN_MARK, &[]);
         }
-        tables::add_movements(&mut script, &ledger.movements);
-        events::add_events(&mut script, &ledger.events, ledger.now);
+        let (mut events, mut movements) = (Vec::new(), Vec::new());
+        for entry in &ledger.entries {
+            match entry {
+                Appended::Event(event) => events.push(event),
+                Appended::Movement(movement) => movements.push(movement),
+            }
+        }
+        tables::add_movements(&mut script, movements.into_iter());
+        events::add_events(&mut script, &events, ledger.now);
         match then_load {
             Some(keys) => self.load_all(script, &[], FOR_UPDATE, keys).await.map(Some),
             None => self.execute(script).await.map(|()| None),
         }
     }
 
-    /// The products and discounts that changed after `revision`, unless there are over `limit`.
+    /// The records of the catalog that changed after `revision`, unless there are over `limit`.
     pub async fn catalog_changes(
         &mut self,
         revision: i64,
         limit: usize,
     ) -> Result<Option<Vec<Key>>> {
-        let values: super::sql::Row<'_> = &[&revision, &(limit + 1)];
-        let mut script = sql(
-            "SELECT sku FROM products FORCE INDEX (by_revision) WHERE revision > ? LIMIT ?",
-            values,
-        );
-        script.add(
-            "SELECT code FROM discounts FORCE INDEX (by_revision) WHERE revision > ? LIMIT ?",
-            values,
-        );
+        let kinds = || Kind::VARIANTS.iter().copied().filter(|kind| kind.is_in_catalog());
+        let mut script = Script::default();
+        for kind in kinds() {
+            let newer = " FORCE INDEX (by_revision) WHERE revision > ? LIMIT ?";
+            script.add(&table(kind).select_ids, &[]).and(newer, &[&revision, &(limit + 1)]);
+        }
         let sets = self.run(&script).await?;
-        let changed: Vec<Key> = [Kind::Product, Kind::Discount]
-            .into_iter()
+        let changed: Vec<Key> = kinds()
             .zip(sets)
             .flat_map(|(kind, rows)| {
                 rows.into_iter().map(move |mut row| Key { kind, id: row.text() })

@@ -7,7 +7,7 @@ use super::fields::Fields;
 use super::pool::Place;
 use super::sql::{Script, sql};
 use super::{Error, Result, Store};
-use crate::shop::values::{Token, digest};
+use crate::values::{Token, digest};
 
 /// The named lock through which instances take turns at the shared rows.
 const TURN: &str = "turn";

@@ -5,7 +5,11 @@
 
 use std::fmt::Write as _;
 
-use crate::shop::values::{self, Attributes, Time};
+use crate::shop::job::JobState;
+use crate::shop::order::Status;
+use crate::values::{
+    Attributes, BalanceId, CartId, Code, Currency, CustomerId, Name, OrderId, Sku, Time, Token,
+};
 
 /// Statements are cut at this size, well below any server's `max_allowed_packet`.
 const PACKET_BYTES: usize = 1 << 20;
@@ -82,28 +86,28 @@ impl<T: Literal> Literal for [T] {
     }
 }
 
-macro_rules! literal_as_text {
-    ($($type:ty),*) => {
-        $(impl Literal for $type {
+/// A list in one column is JSON.
+impl<T: serde::Serialize + Sync> Literal for Vec<T> {
+    fn write(&self, sql: &mut String) {
+        serde_json::json!(self).to_string().write(sql);
+    }
+}
+
+macro_rules! literals_as_text {
+    ($($($type:ty),+ => $text:expr;)*) => {
+        $($(impl Literal for $type {
             fn write(&self, sql: &mut String) {
-                str::write(self, sql);
+                let text: fn(&Self) -> &str = $text;
+                text(self).write(sql);
             }
-        })*
+        })+)*
     };
 }
 
-literal_as_text!(
-    String,
-    values::Token,
-    values::CartId,
-    values::CustomerId,
-    values::BalanceId,
-    values::OrderId,
-    values::Sku,
-    values::Name,
-    values::Code,
-    values::Currency
-);
+literals_as_text! {
+    String, Token, CartId, CustomerId, BalanceId, OrderId, Sku, Name, Code, Currency => |text| text;
+    Status, JobState, super::epoch::State => |variant| variant.into();
+}
 
 /// The values of one row.
 pub type Row<'a> = &'a [&'a dyn Literal];
@@ -145,6 +149,7 @@ impl Script {
 
     /// Goes on with the last statement.
     pub fn and(&mut self, template: &'static str, values: Row<'_>) -> &mut Self {
+        assert_eq!(template.matches('?').count(), values.len(), "a value for each ? in {template}");
         let mut parts = template.split('?');
         self.text.extend(parts.next());
         for (value, part) in values.iter().zip(parts) {
@@ -217,6 +222,14 @@ impl Rows<'_> {
     }
 
     pub fn push(&mut self, row: Row<'_>) {
+        let Shape { table, key, columns } = self.shape;
+        let is_whole = match self.verb {
+            Verb::Delete => {
+                (1..=key.len()).contains(&row.len()) && [0, row.len()].contains(&self.width)
+            }
+            Verb::Insert | Verb::Upsert => row.len() == key.len() + columns.len(),
+        };
+        assert!(is_whole, "a value for each column of {table}");
         let has_most_keys =
             self.verb == Verb::Delete && self.ends.len() > KEYS_PER_STATEMENT * row.len();
         if has_most_keys || self.literals.len() > PACKET_BYTES {

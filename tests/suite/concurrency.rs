@@ -65,7 +65,7 @@ async fn parallel_copies_of_one_key_count_once() {
 }
 
 #[tokio::test]
-async fn a_replay_shows_the_cart_that_its_twin_made_between_two_of_its_statements() {
+async fn a_replay_shows_the_cart_that_its_duplicate_made_between_two_of_its_statements() {
     let (rig, [shop]) = Rig::with_shop().await;
     shop.add("c", "mug", 1).key("k").await.ok();
     // The cart is away while the retry looks for it, and back before it can read the receipt.

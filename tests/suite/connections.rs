@@ -21,7 +21,7 @@ async fn start_upload(shop: &Api, key: &str, length: usize) -> TcpStream {
 
 async fn status(stream: &mut TcpStream) -> String {
     let mut start = [0; 12];
-    tokio::time::timeout(PATIENCE, stream.read_exact(&mut start)).await.unwrap().unwrap();
+    tokio::time::timeout(TIMEOUT, stream.read_exact(&mut start)).await.unwrap().unwrap();
     String::from_utf8_lossy(&start[9..]).into()
 }
 

@@ -74,7 +74,7 @@ async fn exactly_the_stock_is_sold_through_crashes_in_mid_sale() {
 }
 
 #[tokio::test]
-async fn buyers_of_a_sold_out_sku_are_turned_away_without_mysql() {
+async fn buyers_of_a_sold_out_sku_are_turned_away_without_a_transaction() {
     let (_rig, [a, b]) = Rig::with_shop().await;
     for round in 0..3 {
         a.set_stock("mug", round + 1).await;
@@ -99,37 +99,10 @@ async fn buyers_of_a_sold_out_sku_are_turned_away_without_mysql() {
         }
         assert_eq!(queries.map(|count| count()), [0, 0]);
         assert_eq!(b.buy("mug", 1).key(&key).await.is(201)["id"], order["id"]);
+        b.buy("mug", 2).key(&key).await.refused(422, "idempotency_key_reused");
     }
-}
-
-#[tokio::test]
-async fn a_scan_for_buyers_runs_alone_holds_nobody_up_and_is_tried_again() {
-    const SCAN: &str = "FROM order_items WHERE order_id >=";
-    let (_rig, [shop]) = Rig::with_shop().await;
-    let skus = ["mug", "tee"];
-    for sku in skus {
-        shop.set_stock(sku, 0).await;
-    }
-    let turn_away = async |n: usize| {
-        shop.buy(skus[n % 2], 1).key(&format!("buyer-{n}")).await.refused(409, "out_of_stock")
-    };
-    let (scans, stuck) = (shop.mysql.count(SCAN), shop.mysql.trap(Side::Request, SCAN));
-    eventually("a scan has begun", async || {
-        turn_away(0).await;
-        scans() > 0
-    })
-    .await;
-    for _ in 0..2 {
-        join_all((0..10).map(&turn_away)).await;
-    }
-    assert_eq!((scans(), shop.metric("sold_out_refusals").await), (1, 0.0));
-
-    drop(stuck);
-    eventually("the refusals come from the cache", async || {
-        turn_away(0).await;
-        shop.metric("sold_out_refusals").await > 0.0
-    })
-    .await;
+    a.delete("/admin/products/mug").await.is(204);
+    b.buy("mug", 1).await.refused(409, "product_unavailable");
 }
 
 #[tokio::test]

@@ -1,5 +1,6 @@
 //! Every test here starts its own MySQL, Redis and cartd processes, except those of the model.
 
+mod background;
 mod carts;
 mod catalog;
 mod concurrency;
@@ -9,6 +10,8 @@ mod events;
 mod flash_sale;
 mod harness;
 mod identities;
+mod invariants;
+mod layout;
 mod manual;
 mod merge;
 mod model;
@@ -18,6 +21,7 @@ mod operations;
 mod orders;
 mod paid_once;
 mod prices;
+mod refusals;
 mod security;
 mod shoppers;
 mod topologies;

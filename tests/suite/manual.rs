@@ -179,3 +179,19 @@ async fn dev_finds_its_servers_through_a_relative_path() {
     let dev = Dev::start(&[("PATH", &format!("{}:{path}", relative.join(":")))]).await;
     dev.api.until_ready().await;
 }
+
+/// After a change that is meant, run this with `CARTD_UPDATE_SNAPSHOT=1`, and read the diff.
+#[tokio::test]
+async fn the_openapi_document_changes_only_on_purpose() {
+    let (_rig, [shop]) = Rig::with_shop().await;
+    let path = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/suite/openapi.json");
+    let served = shop.get("/openapi.json").await.ok();
+    if std::env::var_os("CARTD_UPDATE_SNAPSHOT").is_some() {
+        std::fs::write(path, format!("{served:#}\n")).unwrap();
+    }
+    let snapshot: Value = serde_json::from_slice(&std::fs::read(path).unwrap()).unwrap();
+    for (served, snapshot) in format!("{served:#}").lines().zip(format!("{snapshot:#}").lines()) {
+        assert_eq!(served, snapshot);
+    }
+    assert!(served == snapshot);
+}

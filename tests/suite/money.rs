@@ -177,10 +177,10 @@ async fn a_balance_is_spent_as_far_as_it_reaches_and_returned_once() {
 }
 
 #[tokio::test]
-async fn a_retry_is_not_refused_for_the_last_use_that_its_own_twin_took() {
+async fn a_retry_is_not_refused_for_the_last_use_that_its_own_duplicate_took() {
     let (_rig, [first, second]) = Rig::with_shop().await;
     first.put("/admin/discounts/ONCE", json!({"percent_off": 10, "max_uses": 1})).await.ok();
-    // The product is untracked, so the twins share no lock until they come to the code.
+    // The product is untracked, so the duplicates share no lock until they come to the code.
     let order = json!({"items": [{"sku": "mug", "quantity": 1}], "discount_code": "ONCE"});
     let mut uses = second.mysql.trap(Side::Request, "FROM discount_uses");
     let retry = second.post("/v1/orders", order.clone()).key("k").start();

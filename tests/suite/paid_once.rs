@@ -53,6 +53,18 @@ async fn an_erased_cart_keeps_its_order_and_nothing_else() {
 }
 
 #[tokio::test]
+async fn a_merge_does_not_bring_an_erased_cart_back() {
+    let (rig, [shop]) = Rig::with_shop().await;
+    for cart in ["guest", "c"] {
+        shop.add(cart, "mug", 1).await.ok();
+        shop.check_out(cart, json!({})).await.is(201);
+    }
+    shop.delete("/v1/carts/guest").await.is(204);
+    shop.post("/v1/carts/c/merge", json!({"from": "guest"})).await.ok();
+    assert_eq!(rig.number("SELECT COUNT(*) FROM carts WHERE id = 'guest'").await, 0);
+}
+
+#[tokio::test]
 async fn a_repeated_checkout_follows_the_balance_and_the_hold() {
     let (_rig, [shop]) = Rig::with_shop().await;
     let deposit = |delta: i64| {

@@ -7,7 +7,7 @@ use rand::seq::SliceRandom;
 use rand::{RngExt, SeedableRng};
 
 use super::*;
-use crate::shop::record::Kind;
+use crate::shop::records::Kind;
 
 const SEEDS: u64 = 10;
 const LOCK_TIMEOUT_MS: u64 = 1000;

@@ -5,7 +5,7 @@ use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 
 use super::*;
-use crate::shop::listing::ListedStock;
+use crate::shop::catalog::listing::ListedStock;
 
 fn read_in(currency: &str, file: impl AsRef<[u8]>) -> Result<Sheet, Unreadable> {
     read(file.as_ref(), &Currency::parse(currency).unwrap(), &[])

@@ -296,3 +296,29 @@ async fn without_a_binlog_the_status_says_what_to_set() {
     shop.add("c", "mug", 1).await.ok();
     shop.until_hit("c", 1).await;
 }
+
+#[tokio::test]
+async fn odd_values_that_were_typed_by_hand_keep_their_meaning() {
+    let (rig, [shop]) = Rig::with_shop().await;
+    let order = shop.buy("mug", 1).await.is(201);
+    rig.sql(
+        "SET sql_mode = ''; UPDATE orders SET shipping = 100; \
+         INSERT INTO discounts (code, percent_off, starts_at, ends_at) VALUES \
+           ('FOREVER', 10, NULL, '9999-12-31 23:59:59'), ('ZERO', 10, NULL, '0000-00-00'), \
+           ('NEVER', 10, '9999-12-31 23:59:59', NULL)",
+    )
+    .await;
+    let enter = |code: &str| shop.put("/v1/carts/c/discount", json!({"code": code}));
+    enter("FOREVER").await.ok();
+    enter("ZERO").await.ok();
+    enter("NEVER").await.refused(409, "discount_unavailable");
+    let put = shop.put("/admin/discounts/FOREVER", json!({"percent_off": 5})).await.ok();
+    assert!(put["ends_at"].as_str().unwrap().starts_with("9999-12-30"), "{put}");
+    assert_eq!(shop.order(&order, "confirm").await.ok()["due"], 1350);
+
+    rig.sql(
+        "SET sql_log_bin = 0; UPDATE products SET revision = 1 + (SELECT revision FROM catalog)",
+    )
+    .await;
+    shop.set_price("mug", 900).await;
+}

@@ -109,7 +109,7 @@ async fn a_server_that_chains_transactions_leaves_none_open() {
     warm(&shops).await;
     let store = cartd::store::Store::new(&rig.mysql.url(), None).unwrap();
     let mut session = store.session().await.unwrap();
-    let epoch = session.load_for_update(&[], &[]).await.unwrap().standing.epoch;
+    let epoch = session.load_for_update(&[], &[]).await.unwrap().server_state.epoch;
     session.commit().await.unwrap();
     // The others must see each step of the epoch as it is taken.
     session.drain(&epoch, Blame { instance: "the test", reason: "none" }).await.unwrap();

@@ -101,7 +101,7 @@ async fn a_watch_conflict_is_retried() {
         rig.redis::<()>(&["PEXPIRE", &key, "60000"]).await;
         let mut retry = shop.redis.trap(Side::Reply, EXEC);
         exec.release().await;
-        let was_retried = tokio::time::timeout(PATIENCE / 20, retry.sprung()).await.is_ok();
+        let was_retried = tokio::time::timeout(TIMEOUT / 20, retry.sprung()).await.is_ok();
         retry.release().await;
         was_retried
     })

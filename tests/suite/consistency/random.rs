@@ -234,7 +234,7 @@ impl Run {
     }
 }
 
-/// Cuts the hold-down short, or so many faults would keep the cache off and leave nothing to test.
+/// Cuts the cool-down short, or so many faults would keep the cache off and leave nothing to test.
 pub async fn until_cache_is_on(rig: &Rig) {
     eventually("the cache is on", async || {
         rig.sql("UPDATE cache_epoch SET hold_ms = 0, not_before = UTC_TIMESTAMP(3)").await;

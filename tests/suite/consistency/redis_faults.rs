@@ -57,10 +57,10 @@ async fn an_instance_that_is_cut_off_from_redis_turns_the_cache_off_for_all() {
     timed_add(cut_off, "the pause in writes with Redis silent").await;
     assert_eq!(other.cart("c").await.units(), 2);
 
-    // The other instance reaches Redis, and yet the cache stays off past its hold-down.
+    // The other instance reaches Redis, and yet the cache stays off past its cool-down.
     eventually("the cache is off", async || other.cache_status().await["state"] == "off").await;
     let off = rig.epoch_id().await;
-    eventually("a hold-down has passed", async || {
+    eventually("a cool-down has passed", async || {
         rig.number("SELECT since < NOW(3) - INTERVAL 4 SECOND FROM cache_epoch").await == 1
     })
     .await;
@@ -258,7 +258,7 @@ async fn a_role_swap_with_connections_left_open_brings_nothing_old_back() {
 /// Writes and reads on both instances until the cache has stayed off. Returns the cart's units.
 async fn assert_agree_with_the_cache_off(rig: &Rig, shops: &[Instance; 2]) -> i64 {
     let mut units = 1;
-    eventually("a hold-down has passed", async || {
+    eventually("a cool-down has passed", async || {
         units = shops[units as usize % 2].add("c", "mug", 1).await.units();
         for shop in shops {
             assert_eq!(shop.cart("c").await.units(), units);

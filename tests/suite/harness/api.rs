@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
-use super::{PATIENCE, eventually};
+use super::{TIMEOUT, eventually};
 
 pub const API_KEY: &str = "api-key-for-the-tests-0123456789";
 pub const ADMIN_KEY: &str = "admin-key-for-the-tests-0123456789";
@@ -124,7 +124,7 @@ impl Api {
         let client = reqwest::Client::builder()
             .no_proxy()
             .tls_certs_only([])
-            .timeout(PATIENCE)
+            .timeout(TIMEOUT)
             .pool_idle_timeout(Duration::from_secs(5));
         Self { url: format!("http://127.0.0.1:{port}"), client: client.build().unwrap() }
     }
@@ -138,7 +138,7 @@ impl Api {
         let mut stream = tokio::net::TcpStream::connect(("127.0.0.1", self.port())).await.unwrap();
         stream.write_all(request.as_bytes()).await.unwrap();
         let mut answer = String::new();
-        let _ = tokio::time::timeout(PATIENCE, stream.read_to_string(&mut answer))
+        let _ = tokio::time::timeout(TIMEOUT, stream.read_to_string(&mut answer))
             .await
             .expect("the connection stayed open");
         answer
@@ -286,7 +286,7 @@ impl Api {
         for api in instances.iter().cycle().skip(first) {
             match call(api).key(key).send().await {
                 Ok(reply) if reply.status != 503 => return reply,
-                last => assert!(began.elapsed() < 3 * PATIENCE, "no instance answers: {last:?}"),
+                last => assert!(began.elapsed() < 3 * TIMEOUT, "no instance answers: {last:?}"),
             }
             tokio::time::sleep(Duration::from_millis(20)).await;
         }

@@ -19,19 +19,20 @@ pub use rig::{Rig, is_mariadb, redis_command, start_mysql};
 pub use serde_json::{Value, json};
 
 /// How long anything may take before a test fails. It is no measure of speed.
-pub const PATIENCE: Duration = Duration::from_secs(40);
+pub const TIMEOUT: Duration = Duration::from_secs(40);
 
 /// Waits for something that no event announces, and returns how long that took.
 pub async fn eventually(what: &str, mut holds: impl AsyncFnMut() -> bool) -> Duration {
     let began = Instant::now();
     while !holds().await {
-        assert!(began.elapsed() < PATIENCE, "gave up waiting until {what}");
+        assert!(began.elapsed() < TIMEOUT, "gave up waiting until {what}");
         tokio::time::sleep(Duration::from_millis(10)).await;
     }
     began.elapsed()
 }
 
-/// Checks a time that the manual promises, with room for a busy machine. `--nocapture` shows it.
+/// Checks a time that the manual promises, with room for a busy machine. `scripts/bench promises`
+/// reports these times exactly.
 #[track_caller]
 pub fn assert_promised(what: &str, took: Duration, promised: Duration) {
     println!("{what}: {took:.2?}, where {promised:?} is promised");

@@ -8,7 +8,7 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::{oneshot, watch};
 
-use super::PATIENCE;
+use super::TIMEOUT;
 
 #[derive(Clone)]
 pub struct Proxy {
@@ -59,7 +59,7 @@ pub struct Trap {
 
 impl Trap {
     pub async fn sprung(&mut self) {
-        tokio::time::timeout(PATIENCE, &mut self.sprung)
+        tokio::time::timeout(TIMEOUT, &mut self.sprung)
             .await
             .expect("the trap was never sprung")
             .unwrap();

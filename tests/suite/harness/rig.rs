@@ -60,7 +60,7 @@ pub async fn start_mysql(directory: &Path, more_options: &[&str]) -> Mysql {
 
 pub async fn redis_command<T: redis::FromRedisValue>(redis: &Redis, words: &[&str]) -> T {
     let config = redis::AsyncConnectionConfig::new()
-        .set_response_timeout(Some(super::PATIENCE))
+        .set_response_timeout(Some(super::TIMEOUT))
         .set_connection_timeout(None);
     let client = redis::Client::open(redis.url()).unwrap();
     let ask = async || {
@@ -138,7 +138,7 @@ impl Rig {
             .kill_on_drop(true)
             .output();
         let Output { status, stdout, stderr } =
-            tokio::time::timeout(super::PATIENCE, output).await.expect("it did not end").unwrap();
+            tokio::time::timeout(super::TIMEOUT, output).await.expect("it did not end").unwrap();
         (status.code(), String::from_utf8([stdout, stderr].concat()).unwrap())
     }
 

@@ -1,0 +1,121 @@
+//! What a catalog file says about a product, and how that is applied.
+
+use super::Product;
+use super::revision;
+use crate::ledger::Access;
+use crate::shop::records::{Ledger, Ruling};
+use crate::shop::refusal::Refusal;
+use crate::shop::stock::{Stock, change as stock_change};
+use crate::values::{Amount, Amounts, Currency, Limit, Name, Sku, Units};
+
+/// What a catalog file says about one SKU. What it does not say stays as it is.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Listing {
+    pub sku: Sku,
+    pub name: Option<Name>,
+    /// A name that was taken from another row, and so renames nothing.
+    pub name_if_new: Option<Name>,
+    /// At most one for each currency. Not a map, because a file may have millions of these.
+    pub prices: Vec<(Currency, Amount)>,
+    /// `Some(false)` for a draft or archived product.
+    pub on_sale: Option<bool>,
+    pub stock: ListedStock,
+    pub backorder: Option<bool>,
+    /// `Some(None)` removes the limit.
+    pub limit_per_customer: Option<Option<Limit>>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum ListedStock {
+    /// The file says nothing at all about stock.
+    NotStated,
+    /// The file is about stock, but gives none for this product.
+    Blank,
+    /// There is some, but the file does not say how much.
+    InStock,
+    Untracked,
+    /// With the quantity left to another file. Until then there is none.
+    Tracked,
+    OnHand(Units),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Imported {
+    Created,
+    Updated,
+    Unchanged,
+    /// A draft of a product that the shop does not have.
+    Skipped,
+}
+
+pub fn import(ledger: &mut Ledger, listing: &Listing) -> Ruling<Imported> {
+    let sku = &listing.sku;
+    let locked = ledger.lock::<Product>(sku)?;
+    let stored = &locked.record;
+    let mut product = match (stored, listing.name.as_ref().or(listing.name_if_new.as_ref())) {
+        (Some(stored), _) => Product::clone(stored),
+        (None, _) if listing.on_sale == Some(false) => return Ok(Imported::Skipped),
+        (None, Some(name)) if !listing.prices.is_empty() => Product {
+            name: name.clone(),
+            prices: Amounts::default(),
+            limit_per_customer: None,
+            withdrawn: false,
+            revision: 0,
+        },
+        (None, _) => {
+            let reason = format!(
+                "\"{sku}\" is not in the catalog, and a new product needs a name and a price"
+            );
+            return Err(Refusal::invalid(reason).into());
+        }
+    };
+    product.name = listing.name.clone().unwrap_or(product.name);
+    product.prices =
+        product.prices.with(listing.prices.iter().map(|(currency, amount)| (currency, amount)));
+    product.withdrawn = listing.on_sale.map_or(product.withdrawn, |on_sale| !on_sale);
+    if let Some(limit) = listing.limit_per_customer {
+        product.limit_per_customer = limit.map(Limit::get);
+    }
+    let product_changed = revision::save(ledger, &locked, product)?;
+
+    let stock_before = ledger.get::<Stock>(sku, Access::Fresh)?;
+    let on_hand_before = stock_before.as_ref().map(|stock| stock.on_hand);
+    let backorder =
+        listing.backorder.or(stock_before.as_ref().map(|stock| stock.backorder)) == Some(true);
+    let is_sold_out = !backorder && on_hand_before.is_some_and(|on_hand| on_hand <= 0);
+    let on_hand = match listing.stock {
+        // A guess would either sell without limit or sell nothing.
+        ListedStock::Blank | ListedStock::InStock if stored.is_none() => {
+            return Err(no_quantity(sku, "is new").into());
+        }
+        ListedStock::InStock if is_sold_out => {
+            return Err(no_quantity(sku, "is back in stock").into());
+        }
+        ListedStock::NotStated | ListedStock::Blank | ListedStock::InStock => on_hand_before,
+        ListedStock::Tracked => on_hand_before.or(Some(0)),
+        ListedStock::Untracked => None,
+        ListedStock::OnHand(units) => Some(units.get()),
+    };
+    let level = |stock: &Stock| (stock.on_hand, stock.backorder);
+    // Exports show oversold stock as negative, which without backorders means that there is none.
+    let wanted =
+        on_hand.map(|on_hand| (if backorder { on_hand } else { on_hand.max(0) }, backorder));
+    let stock_changed = wanted != stock_before.as_deref().map(level);
+    match wanted {
+        _ if !stock_changed => {}
+        Some((on_hand, backorder)) => stock_change::restock(ledger, sku, on_hand, Some(backorder))?,
+        None => stock_change::untrack(ledger, sku)?,
+    }
+    Ok(match stored {
+        None => Imported::Created,
+        Some(_) if product_changed || stock_changed => Imported::Updated,
+        Some(_) => Imported::Unchanged,
+    })
+}
+
+fn no_quantity(sku: &Sku, state: &str) -> Refusal {
+    Refusal::invalid(format!(
+        "\"{sku}\" {state} and has no quantity: give its stock as a number, or as untracked to \
+         sell it without limit"
+    ))
+}

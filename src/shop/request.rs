@@ -1,0 +1,102 @@
+//! A command with its Idempotency-Key, which makes a retry count once.
+
+use compact_str::format_compact;
+
+use super::command::Command;
+use super::receipt::Receipt;
+use super::records::{Ledger, Need, Ruling, Stop};
+use super::refusal::Refusal;
+use super::subject::{Resource, Subject};
+use crate::ledger::{Access, Entity};
+use crate::values::Token;
+
+/// A command, and the caller's name for this one use of it.
+#[derive(Clone, Debug)]
+pub struct Request {
+    pub command: Command,
+    pub idempotency: Option<Idempotency>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Idempotency {
+    /// A digest of the key and of whose it is.
+    pub key: Token,
+    /// A digest of the request.
+    pub fingerprint: Token,
+}
+
+impl Idempotency {
+    /// For one part of a request that takes many transactions, so that each part counts once.
+    pub fn part(&self, number: u64) -> Self {
+        Self {
+            key: format_compact!("{:.14}{number:08x}", self.key),
+            fingerprint: self.fingerprint.clone(),
+        }
+    }
+}
+
+#[derive(Debug)]
+pub struct Outcome {
+    pub resource: Resource,
+    /// Whether the request made a new order.
+    pub created: bool,
+    pub replayed: bool,
+}
+
+impl From<Command> for Request {
+    fn from(command: Command) -> Self {
+        Self { command, idempotency: None }
+    }
+}
+
+impl Request {
+    pub fn needs(&self) -> Vec<Need> {
+        let mut needs = self.command.needs();
+        needs.extend(
+            self.idempotency.as_ref().map(|given| (Receipt::key(&given.key), Access::Locked)),
+        );
+        needs
+    }
+
+    /// Carries the request out on the ledger, wholly or not at all.
+    pub fn decide(&self, ledger: &mut Ledger) -> Ruling<Outcome> {
+        let run = |ledger: &mut Ledger| {
+            let (resource, created) = self.command.run(ledger)?;
+            Ok(Outcome { resource, created, replayed: false })
+        };
+        ledger.atomically(|ledger| {
+            let Some(Idempotency { key, fingerprint }) = &self.idempotency else {
+                return run(ledger);
+            };
+            let locked = ledger.lock::<Receipt>(key)?;
+            match &locked.record {
+                Some(receipt) if receipt.fingerprint == *fingerprint => {
+                    return self.replay(ledger, receipt);
+                }
+                Some(_) => return Err(Refusal::IdempotencyKeyReused.into()),
+                None => {}
+            }
+            let outcome = run(ledger)?;
+            let order_id = match &outcome.resource {
+                Resource::Order(id, _) => Some(id.clone()),
+                _ => None,
+            };
+            ledger.put(
+                &locked,
+                Receipt { fingerprint: fingerprint.clone(), order_id, created: outcome.created },
+            );
+            Ok(outcome)
+        })
+    }
+
+    fn replay(&self, ledger: &Ledger, receipt: &Receipt) -> Ruling<Outcome> {
+        let subject =
+            receipt.order_id.clone().map(Subject::Order).or_else(|| self.command.subject());
+        let resource = match subject.map(|subject| subject.show(ledger)) {
+            // The request did succeed, even if what it made has since been withdrawn.
+            None | Some(Err(Stop::Refused(_))) => Resource::Nothing,
+            Some(shown) => shown?,
+        };
+        Ok(Outcome { resource, created: receipt.created, replayed: true })
+    }
+}

@@ -1,0 +1,250 @@
+//! Makes the statements of a kind of record from the list of its tables and columns.
+//!
+//! A record is one row, and the rows of any number of child tables whose key starts with that row's.
+
+use std::hash::Hash;
+
+use foldhash::HashMap;
+
+use super::fields::{Fields, Reading};
+use super::sql::{Rows, Script, Shape};
+use crate::ledger::Entity;
+use crate::shop::records::{Key, Record, Slot};
+use crate::values::Token;
+
+pub trait Stored: Entity<Record = Record> {
+    fn table() -> Table;
+}
+
+pub struct Table {
+    /// The record's own table, and then its children's. The first column of each is the record's id.
+    pub shapes: &'static [Shape],
+    /// One statement, so that a plain read is a snapshot of the whole record. `?` is the ids.
+    pub select: String,
+    /// Selects the ids of the records. A `WHERE` can follow it.
+    pub select_ids: String,
+    /// Makes records from the rows of `select`.
+    pub read: fn(Vec<Fields>) -> HashMap<Token, Record>,
+    pub write: fn(&mut Script, &[(&Key, &Slot)]),
+}
+
+/// Implements `Stored`. It does not compile unless it names every field of the record and its children.
+macro_rules! stored {
+    (
+        $record:ident in $table:ident ($id:ident) { $($column:ident),* }
+        $($field:ident: $child:ident in $child_table:ident ($parent:ident, $($key:ident),+) {
+            $($child_column:ident),*
+        } $([sorted by $order:ident])?)*
+    ) => {
+        #[allow(unused, reason = "a record may have no columns or no children")]
+        impl Stored for $record {
+            fn table() -> Table {
+                use $crate::store::{fields::Column, layout::*, sql::Shape};
+                const SHAPES: &[Shape] = &[
+                    Shape { table: stringify!($table), key: &[stringify!($id)], columns: &[$(stringify!($column)),*] },
+                    $(Shape {
+                        table: stringify!($child_table),
+                        key: &[stringify!($parent), $(stringify!($key)),+],
+                        columns: &[$(stringify!($child_column)),*],
+                    },)*
+                ];
+                Table::new(
+                    SHAPES,
+                    |rows| read_records(SHAPES, rows, |rows, children| Ok($record {
+                        $($column: Column::read(&mut rows[0])?,)*
+                        $($field: {
+                            let mut list = children.read(rows, |row| Ok($child {
+                                $($key: Column::read(row)?,)+
+                                $($child_column: Column::read(row)?,)*
+                            }))?;
+                            $(list.sort_by_key(|child| child.$order);)?
+                            list.into()
+                        },)*
+                    })),
+                    |script, slots| {
+                        let (changes, mut shapes) = (Change::<$record>::all(slots), SHAPES.iter());
+                        write_records(script, shapes.next().unwrap(), &changes, |rows, id, record| {
+                            rows.push(&[&id, $(&record.$column),*])
+                        });
+                        $(write_children(
+                            script,
+                            shapes.next().unwrap(),
+                            &changes,
+                            |record| &record.$field,
+                            |child: &$child| ($(child.$key.clone(),)+),
+                            |rows, id, child| rows.push(&[&id, $(&child.$key),+]),
+                            |rows, id, child| rows.push(&[&id, $(&child.$key,)+ $(&child.$child_column),*]),
+                        );)*
+                    },
+                )
+            }
+        }
+    };
+}
+pub(super) use stored;
+
+impl Table {
+    /// The primary key is forced: a scan would trip over other rows' locks, and a secondary index
+    /// would miss this row's. A join repeats the parent for each child, and still costs MySQL far
+    /// less than a union.
+    pub fn new(
+        shapes: &'static [Shape],
+        read: fn(Vec<Fields>) -> HashMap<Token, Record>,
+        write: fn(&mut Script, &[(&Key, &Slot)]),
+    ) -> Self {
+        let (Shape { table, key, columns }, children) = (&shapes[0], &shapes[1..]);
+        let id = key[0];
+        let mut selected: Vec<_> =
+            key.iter().chain(*columns).map(|name| format!("p.{name}")).collect();
+        let mut from = format!("{table} p FORCE INDEX (PRIMARY)");
+        // Each child table is joined to its own copy of the parent, or their rows would multiply.
+        if children.len() > 1 {
+            let parts: Vec<_> = (0..children.len()).map(|n| format!("SELECT {n} n")).collect();
+            from += &format!(" STRAIGHT_JOIN ({}) part", parts.join(" UNION ALL "));
+        }
+        for (n, Shape { table, key, columns }) in children.iter().enumerate() {
+            selected.extend(key[1..].iter().chain(*columns).map(|name| format!("c{n}.{name}")));
+            from += &format!(
+                " LEFT JOIN {table} c{n} FORCE INDEX (PRIMARY) ON c{n}.{} = p.{id}",
+                key[0]
+            );
+            from.extend((children.len() > 1).then(|| format!(" AND part.n = {n}")));
+        }
+        let select = format!("SELECT {} FROM {from} WHERE p.{id} IN (?)", selected.join(","));
+        Self { shapes, select, select_ids: format!("SELECT {id} FROM {table}"), read, write }
+    }
+
+    /// Records that are worked out from other tables, and are never locked or written.
+    pub fn view(select: &str, read: fn(Vec<Fields>) -> HashMap<Token, Record>) -> Self {
+        Self {
+            shapes: &[],
+            select: select.into(),
+            select_ids: String::new(),
+            read,
+            write: |_, _| {},
+        }
+    }
+}
+
+/// Reads a record's child tables, one after the other.
+pub struct Children {
+    shapes: &'static [Shape],
+    first_column: usize,
+}
+
+impl Children {
+    pub fn read<C>(
+        &mut self,
+        rows: &mut [Fields],
+        read: fn(&mut Fields) -> Reading<C>,
+    ) -> Reading<Vec<C>> {
+        let shape = self.shapes.split_off_first().expect("each list of children has a table");
+        rows.iter_mut().for_each(|row| row.go_to(self.first_column));
+        self.first_column += shape.key.len() - 1 + shape.columns.len();
+        rows.iter_mut().filter(|row| row.peek().is_some()).map(read).collect()
+    }
+}
+
+pub fn read_records<T: Stored>(
+    shapes: &'static [Shape],
+    mut rows: Vec<Fields>,
+    read: fn(&mut [Fields], &mut Children) -> Reading<T>,
+) -> HashMap<Token, Record> {
+    let record = |rows: &mut [Fields]| {
+        let id = rows[0].text();
+        let mut children =
+            Children { shapes: &shapes[1..], first_column: 1 + shapes[0].columns.len() };
+        let record = read(rows, &mut children).map(T::into_record).unwrap_or_else(|found| {
+            Record::Unreadable(format!("the row {id:?} of {} has {found}", shapes[0].table).into())
+        });
+        (id, record)
+    };
+    rows.sort_by(|a, b| a.peek().cmp(&b.peek()));
+    rows.chunk_by_mut(|a, b| a.peek() == b.peek()).map(record).collect()
+}
+
+pub struct Change<'a, T> {
+    id: &'a str,
+    has_new_id: bool,
+    before: Option<&'a T>,
+    after: Option<&'a T>,
+}
+
+impl<'a, T: Stored> Change<'a, T> {
+    pub fn all(slots: &[(&'a Key, &'a Slot)]) -> Vec<Self> {
+        let entity = |record: &'a Option<Record>| Some(&**T::from_record(record.as_ref()?)?);
+        let change = |&(key, slot): &(&'a Key, &'a Slot)| Self {
+            id: &key.id,
+            has_new_id: slot.has_new_id,
+            before: entity(&slot.before),
+            after: entity(&slot.after),
+        };
+        slots.iter().map(change).collect()
+    }
+}
+
+pub fn write_records<T>(
+    script: &mut Script,
+    shape: &'static Shape,
+    changes: &[Change<'_, T>],
+    push: fn(&mut Rows<'_>, &str, &T),
+) {
+    let kept = |was_there| {
+        let changes = changes.iter().filter(move |change| change.before.is_some() == was_there);
+        changes.filter_map(|change| Some((change.id, change.after?)))
+    };
+    // A row that was absent could not be locked. If another batch has made it since, this fails.
+    script.insert(shape).each(kept(false), |rows, (id, record)| push(rows, id, record));
+    script.upsert(shape).each(kept(true), |rows, (id, record)| push(rows, id, record));
+    let removed = changes.iter().filter(|change| change.after.is_none());
+    script.delete(shape).each(removed, |rows, change| rows.push(&[&change.id]));
+}
+
+/// Deletes the child rows that are gone, and writes those that are new or have changed.
+pub fn write_children<T, C: PartialEq, K: Eq + Hash>(
+    script: &mut Script,
+    shape: &'static Shape,
+    changes: &[Change<'_, T>],
+    children: fn(&T) -> &[C],
+    key: fn(&C) -> K,
+    push_key: fn(&mut Rows<'_>, &str, &C),
+    push_row: fn(&mut Rows<'_>, &str, &C),
+) {
+    // A row that was deleted by hand may have left children behind, which a new one must not adopt.
+    let come_or_gone = changes.iter().filter(|change| change.before.zip(change.after).is_none());
+    let emptied = come_or_gone.filter(|change| !change.has_new_id);
+    script.delete(shape).each(emptied, |rows, change| rows.push(&[&change.id]));
+
+    let kept = || {
+        changes.iter().filter_map(|change| {
+            Some((change.id, change.before.map_or(&[][..], children), children(change.after?)))
+        })
+    };
+    script.delete(shape).each(kept(), |rows, (id, before, after)| {
+        let gone = counterparts(before, after, key).filter(|(_, kept)| kept.is_none());
+        gone.for_each(|(child, _)| push_key(rows, id, child));
+    });
+    script.upsert(shape).each(kept(), |rows, (id, before, after)| {
+        let changed = counterparts(after, before, key).filter(|(child, old)| *old != Some(child));
+        changed.for_each(|(child, _)| push_row(rows, id, child));
+    });
+}
+
+/// Pairs each of `rows` with the one in `others` that has the same key.
+fn counterparts<'a, C, K: Eq + Hash>(
+    rows: &'a [C],
+    others: &'a [C],
+    key: fn(&C) -> K,
+) -> impl Iterator<Item = (&'a C, Option<&'a C>)> {
+    // Rows mostly stay where they were, so the index is seldom built.
+    let mut index: Option<HashMap<_, _>> = None;
+    rows.iter().enumerate().map(move |(place, row)| {
+        let wanted = key(row);
+        let other = others.get(place).filter(|other| key(other) == wanted).or_else(|| {
+            let index = index
+                .get_or_insert_with(|| others.iter().map(|other| (key(other), other)).collect());
+            index.get(&wanted).copied()
+        });
+        (row, other)
+    })
+}

@@ -1,0 +1,124 @@
+//! Checks the running totals against the orders and movements that they should add up to.
+
+use super::sql::sql;
+use super::{Result, Session};
+use crate::values::Token;
+
+const SUMMED_PER_STEP: usize = 10_000;
+const TOTALS_PER_STEP: usize = 5000;
+
+/// What a table's rows add to each total, by the name of the total.
+type Sums = std::collections::BTreeMap<Token, i64>;
+
+/// A table that only grows, and so is summed one range of ids at a time.
+struct Journal<const N: usize> {
+    /// The last id of the next range.
+    step: &'static str,
+    sums: [&'static str; N],
+}
+
+const ORDERS: Journal<3> = Journal {
+    step: "SELECT MAX(id) FROM (SELECT id FROM orders WHERE id > ? ORDER BY id LIMIT ?) step",
+    sums: [
+        "SELECT i.sku, SUM(i.quantity) FROM orders o FORCE INDEX (PRIMARY) \
+         STRAIGHT_JOIN order_items i ON i.order_id = o.id \
+         WHERE o.id > ? AND o.id <= ? AND o.status = 'pending' AND i.tracked GROUP BY i.sku",
+        "SELECT discount_code, COUNT(*) FROM orders FORCE INDEX (PRIMARY) WHERE id > ? AND id <= ? \
+         AND status IN ('pending', 'confirmed') AND discount_code IS NOT NULL GROUP BY discount_code",
+        "SELECT balance_id, SUM(balance_used) FROM orders FORCE INDEX (PRIMARY) WHERE id > ? AND id <= ? \
+         AND status IN ('pending', 'confirmed') AND balance_used > 0 GROUP BY balance_id",
+    ],
+};
+
+const MOVEMENTS: Journal<2> = Journal {
+    step: "SELECT MAX(id) FROM (SELECT id FROM balance_movements WHERE id > ? ORDER BY id LIMIT ?) step",
+    sums: [
+        "SELECT balance_id, -SUM(delta) FROM balance_movements FORCE INDEX (PRIMARY) \
+         WHERE id > ? AND id <= ? AND order_id IS NOT NULL GROUP BY balance_id",
+        "SELECT balance_id, SUM(delta) FROM balance_movements FORCE INDEX (PRIMARY) \
+         WHERE id > ? AND id <= ? GROUP BY balance_id",
+    ],
+};
+
+const RESERVED: &str = "SELECT sku, reserved FROM stock WHERE sku > ? ORDER BY sku LIMIT ?";
+const CODE_USES: &str = "SELECT code, uses FROM discount_uses WHERE code > ? ORDER BY code LIMIT ?";
+const BALANCES: &str = "SELECT id, amount FROM balances WHERE id > ? ORDER BY id LIMIT ?";
+
+impl Session {
+    /// Describes each total that is wrong. It reads one snapshot, so traffic causes no false alarm.
+    pub async fn check_totals(&mut self, mut report: impl FnMut(String)) -> Result<()> {
+        self.in_transaction = true;
+        let mut begin = sql("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ", &[]);
+        begin.add("START TRANSACTION WITH CONSISTENT SNAPSHOT, READ ONLY", &[]);
+        self.execute(begin).await?;
+
+        let [reserved, uses, spent] = self.sum(&ORDERS).await?;
+        let [recorded, mut moved] = self.sum(&MOVEMENTS).await?;
+        let mut compare = |what: &str, name: &str, found: i64, expected: i64| {
+            if found != expected {
+                report(format!("{what} {name:?} is {found}, and the orders say {expected}"));
+            }
+        };
+        for (what, totals, mut expected) in [
+            ("the reserved stock of", RESERVED, reserved),
+            ("the use count of the code", CODE_USES, uses),
+        ] {
+            self.each_total(totals, |name, found| {
+                compare(what, name, found, expected.remove(name).unwrap_or(0))
+            })
+            .await?;
+            expected.iter().for_each(|(name, expected)| compare(what, name, 0, *expected));
+        }
+        for id in recorded.keys().chain(spent.keys().filter(|id| !recorded.contains_key(*id))) {
+            let [found, expected] = [&recorded, &spent].map(|sums| *sums.get(id).unwrap_or(&0));
+            compare("the spending recorded for the balance", id, found, expected);
+        }
+        let mut explain = |id: &str, excess: i64| {
+            if excess != 0 {
+                report(format!(
+                    "the balance {id:?} differs from the sum of its movements by {excess}"
+                ));
+            }
+        };
+        self.each_total(BALANCES, |id, amount| explain(id, amount - moved.remove(id).unwrap_or(0)))
+            .await?;
+        moved.iter().for_each(|(id, sum)| explain(id, -sum));
+        self.commit().await
+    }
+
+    async fn sum<const N: usize>(&mut self, journal: &Journal<N>) -> Result<[Sums; N]> {
+        let (mut sums, mut after) = (std::array::from_fn(|_| Sums::new()), Token::default());
+        while let Some(last) = self
+            .first(sql(journal.step, &[&after, &SUMMED_PER_STEP]))
+            .await?
+            .and_then(|mut row| row.text_or_null())
+        {
+            for (select, sums) in journal.sums.into_iter().zip(&mut sums) {
+                for mut row in self.rows(sql(select, &[&after, &last])).await? {
+                    let name = row.text();
+                    *sums.entry(name).or_default() += row.number();
+                }
+            }
+            after = last;
+        }
+        Ok(sums)
+    }
+
+    async fn each_total(
+        &mut self,
+        select: &'static str,
+        mut visit: impl FnMut(&str, i64),
+    ) -> Result<()> {
+        let mut after = Token::default();
+        loop {
+            let rows = self.rows(sql(select, &[&after, &TOTALS_PER_STEP])).await?;
+            if rows.is_empty() {
+                return Ok(());
+            }
+            for mut row in rows {
+                after = row.text();
+                visit(&after, row.number());
+            }
+        }
+    }
+}
