@@ -9,8 +9,7 @@ use anyhow::{Context, Result, ensure};
 use clap::Args;
 
 use super::settings::{Servers, Shop};
-use crate::jobs;
-use crate::jobs::import::ImportReport;
+use crate::jobs::{self, import::ImportReport};
 use crate::sheet::{self, ColumnChoice};
 
 /// As many changes as are worth reading in a terminal.

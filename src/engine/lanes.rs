@@ -19,8 +19,6 @@ struct State<T> {
     free_lanes: usize,
 }
 
-pub struct Full<T>(pub T);
-
 /// A running lane's claim on the queue.
 pub struct Lane<'a, T> {
     lanes: &'a Lanes<T>,
@@ -34,11 +32,11 @@ impl<T> Default for Lanes<T> {
 }
 
 impl<T> Lanes<T> {
-    /// On `Ok(true)` the caller must start a task that calls `lane`.
-    pub fn push(&self, item: T) -> Result<bool, Full<T>> {
+    /// On `Ok(true)` the caller must start a task that calls `lane`. A full queue returns the item.
+    pub fn push(&self, item: T) -> Result<bool, T> {
         let mut state = self.state.lock();
         if state.waiting.len() >= MAX_WAITING {
-            return Err(Full(item));
+            return Err(item);
         }
         // If others are waiting, a lane is on its way to them.
         let start = state.free_lanes > 0 && state.waiting.len().is_multiple_of(MAX_BATCH);

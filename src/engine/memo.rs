@@ -7,10 +7,11 @@ use std::sync::Arc;
 use quick_cache::sync::Cache;
 
 use crate::cache::Published;
-use crate::ledger::{Access, AnyRecord};
+use crate::ledger::AnyRecord;
 use crate::shop::cart::{Cart, priced::PricedCart};
 use crate::shop::records::{Ledger, Record};
 use crate::shop::stock::Stock;
+use crate::values::Sku;
 
 const CAPACITY_BYTES: u64 = 16 << 20;
 const USUAL_BYTES: u64 = 2048;
@@ -51,10 +52,12 @@ impl Memos {
     }
 }
 
-/// Whether a memo of this cart is still right.
-pub fn is_in_stock(cart: &Cart, ledger: &Ledger) -> bool {
+/// Whether a memo of this cart is still right. `stock` gives `None` for a SKU that it does not know.
+pub fn is_in_stock<S: AsRef<Stock>>(
+    cart: &Cart,
+    stock: impl Fn(&Sku) -> Option<Option<S>>,
+) -> bool {
     cart.units_of_each_sku().all(|(sku, units)| {
-        let stock = ledger.get::<Stock>(sku, Access::Cached);
-        stock.is_ok_and(|stock| stock.is_none_or(|stock| stock.can_supply(units)))
+        stock(sku).is_some_and(|stock| stock.is_none_or(|stock| stock.as_ref().can_supply(units)))
     })
 }

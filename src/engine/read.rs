@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use tokio::sync::oneshot;
 
-use super::lanes::{Full, Lanes};
+use super::lanes::Lanes;
 use super::memo::Memos;
 use super::{Engine, Error, Result};
 use crate::ledger::Access;
@@ -101,27 +101,19 @@ impl Engine {
     /// Answers a read, unless it shows a shortage that the shopper's own order may have caused: the
     /// stock is fetched after the cart, and a checkout can come between the two. Such an answer
     /// stands only if a second look finds that the cart has the same order.
-    pub(super) fn finish(self: &Arc<Self>, mut read: Read, result: Result<Resource>) {
-        let cart = match result {
-            Ok(Resource::Cart(cart)) if cart.supply.is_short() => cart,
-            result => return self.count_and_answer(read, result),
-        };
-        match read.unconfirmed.take() {
-            Some(first) if first.cart.last_order == cart.cart.last_order => {
-                self.count_and_answer(read, Ok(Resource::Cart(first)))
-            }
-            _ => {
-                (read.record, read.unconfirmed) = (None, Some(cart));
+    pub(super) fn finish(self: &Arc<Self>, mut read: Read, mut result: Result<Resource>) {
+        if let Ok(Resource::Cart(cart)) = &mut result
+            && cart.supply.is_short()
+        {
+            let first = read.unconfirmed.replace(cart.clone());
+            let Some(first) = first.filter(|first| first.cart.last_order == cart.cart.last_order)
+            else {
                 let use_cache = read.source == Source::Hit;
-                self.send(read, use_cache);
-            }
+                return self.send(Read { record: None, ..read }, use_cache);
+            };
+            *cart = first;
         }
-    }
-
-    fn count_and_answer(&self, read: Read, result: Result<Resource>) {
-        if read.source == Source::Hit {
-            self.metrics.hits.inc();
-        }
+        self.metrics.hits.inc_by((read.source == Source::Hit).into());
         read.answer(result);
     }
 
@@ -131,7 +123,7 @@ impl Engine {
             Ok(true) if use_cache => drop(tokio::spawn(self.clone().run_redis_lane())),
             Ok(true) => drop(tokio::spawn(self.clone().run_mysql_lane())),
             Ok(false) => {}
-            Err(Full(read)) => read.answer(Err(Error::Overloaded)),
+            Err(read) => read.answer(Err(Error::Overloaded)),
         }
     }
 }

@@ -6,13 +6,16 @@ use foldhash::{HashMap, HashMapExt, HashSet};
 
 use super::Engine;
 use super::epoch::Lease;
+use super::memo::is_in_stock;
 use super::read::{Read, Source};
 use crate::cache::{Found, Published, StockStamp};
-use crate::ledger::Access;
-use crate::shop::cart::{access, priced::PricedCart};
+use crate::ledger::{Access, Entity};
+use crate::shop::cart::{Cart, access, priced::PricedCart};
 use crate::shop::catalog::revision;
 use crate::shop::records::{Key, Kind, Ledger, Record};
+use crate::shop::stock::Stock;
 use crate::shop::subject::Resource;
+use crate::values::{Sku, Token};
 
 /// Each call has to meet one deadline.
 const KEYS_PER_CALL: usize = 8192;
@@ -21,7 +24,15 @@ const KEYS_PER_CALL: usize = 8192;
 #[derive(Default)]
 pub struct StockCopy {
     stamp: StockStamp,
-    records: HashMap<Key, Option<Record>>,
+    by_sku: HashMap<Token, Option<Record>>,
+}
+
+impl StockCopy {
+    fn has_enough(&self, stamp: &Option<StockStamp>, cart: &Cart) -> bool {
+        let stock =
+            |sku: &Sku| Some(self.by_sku.get(&**sku)?.as_ref().and_then(Stock::from_record));
+        stamp.as_ref() == Some(&self.stamp) && is_in_stock(cart, stock)
+    }
 }
 
 /// A read whose own record Redis had.
@@ -54,18 +65,23 @@ impl Engine {
         let Some((found, stamp, mut ledger)) = self.look_up(lease, &reads).await else {
             return reads;
         };
-        let (mut hits, mut unanswered) = (Vec::with_capacity(reads.len()), Vec::new());
+        let (mut hits, mut unanswered) = (Vec::new(), Vec::new());
         for (mut read, found) in reads.into_iter().zip(found) {
             (read.source, read.may_fill) = (Source::Miss, found == Found::Absent);
             let Found::Value(value) = found else {
                 unanswered.push(read);
                 continue;
             };
-            let memo = ledger.as_ref().and_then(|ledger| self.reads.memos.get(&value, ledger));
-            if memo.is_none() {
-                read.record = value.record();
+            match ledger.as_ref().and_then(|ledger| self.reads.memos.get(&value, ledger)) {
+                Some(memo) if self.reads.stock.read().has_enough(&stamp, &memo.cart) => {
+                    read.source = Source::Hit;
+                    self.finish(read, Ok(Resource::Cart(memo)));
+                }
+                memo => {
+                    read.record = if memo.is_none() { value.record() } else { None };
+                    hits.push(Hit { read, value, memo });
+                }
             }
-            hits.push(Hit { read, value, memo });
         }
         if let Some(ledger) = &mut ledger {
             self.load_related(lease, stamp, &hits, ledger).await;
@@ -131,7 +147,10 @@ impl Engine {
             Some(self.reads.stock.read()).filter(|copy| Some(&copy.stamp) == stamp.as_ref())
         {
             keys.retain(|key| {
-                let Some(record) = copy.records.get(key) else { return true };
+                let Some(record) = copy.by_sku.get(&key.id).filter(|_| key.kind == Kind::Stock)
+                else {
+                    return true;
+                };
                 ledger.load(key.clone(), Access::Fresh, record.clone());
                 false
             });
@@ -142,7 +161,7 @@ impl Engine {
             let mut copy = new_stamp.filter(|new| Some(new) == stamp.as_ref()).map(|stamp| {
                 let mut copy = self.reads.stock.write();
                 if copy.stamp != stamp {
-                    *copy = StockCopy { stamp, records: HashMap::new() };
+                    *copy = StockCopy { stamp, by_sku: HashMap::new() };
                 }
                 copy
             });
@@ -150,7 +169,7 @@ impl Engine {
                 let Found::Value(value) = found else { continue };
                 let Some(record) = value.record() else { continue };
                 if let Some(copy) = copy.as_mut().filter(|_| key.kind == Kind::Stock) {
-                    copy.records.insert(key.clone(), record.clone());
+                    copy.by_sku.insert(key.id.clone(), record.clone());
                 }
                 ledger.load(key.clone(), Access::Fresh, record);
             }
@@ -169,7 +188,7 @@ impl Engine {
     /// `None` if it takes a query.
     fn show_hit(&self, hit: &mut Hit, ledger: &mut Ledger) -> Option<super::Result<Resource>> {
         if let Some(memo) = &hit.memo {
-            if super::memo::is_in_stock(&memo.cart, ledger) {
+            if is_in_stock(&memo.cart, |sku| ledger.get(sku, Access::Cached).ok()) {
                 return Some(Ok(Resource::Cart(memo.clone())));
             }
             hit.read.record = hit.value.record();

@@ -107,15 +107,9 @@ async fn read_page(
         Filter::Orders { .. } => Subject::Order(OrderId::stored(id)),
         Filter::Carts { .. } => Subject::Cart(CartId::stored(id)),
     };
-    let reads: Vec<_> = page.ids.into_iter().map(|id| engine.read_stored(subject(id))).collect();
-    let mut resources = Vec::with_capacity(reads.len());
-    for read in reads {
-        match read.await.0 {
-            Ok(resource) => resources.push(resource),
-            // It has gone since the page was found.
-            Err(Error::Refused(_)) => {}
-            Err(error) => return Err(error),
-        }
-    }
-    Ok((resources, page.next))
+    let reads = page.ids.into_iter().map(|id| engine.read_stored(subject(id)));
+    let results = futures_util::future::join_all(reads).await.into_iter().map(|(result, _)| result);
+    // A refusal means that the record has gone since the page was found.
+    let found = results.filter(|result| !matches!(result, Err(Error::Refused(_))));
+    Ok((found.collect::<Result<_>>()?, page.next))
 }

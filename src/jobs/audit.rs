@@ -4,8 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use crate::cache::Found;
-use crate::engine::Lease;
-use crate::engine::{Engine, Error, Result};
+use crate::engine::{Engine, Error, Lease, Result};
 use crate::shop::command::Command;
 use crate::shop::records::Key;
 

@@ -8,8 +8,7 @@ use tokio::time::timeout;
 
 use crate::engine::{Engine, Error, Result};
 use crate::shop::command::Command;
-use crate::store;
-use crate::store::binlog::{Binlog, Edits, Position};
+use crate::store::{self, binlog::Binlog, binlog::Edits, binlog::Position};
 use crate::values::Token;
 
 /// Three heartbeats.

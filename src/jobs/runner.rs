@@ -3,8 +3,7 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use crate::engine::Lease;
-use crate::engine::{Engine, Error, Result};
+use crate::engine::{Engine, Error, Lease, Result};
 use crate::ledger::Entity;
 use crate::retry::Backoff;
 use crate::shop::cart::Cart;
@@ -39,8 +38,7 @@ pub async fn run_job(engine: &Arc<Engine>, kind: JobKind) -> Result<()> {
     if job.state != JobState::Running {
         return Ok(());
     }
-    let mut runner =
-        Runner { engine: engine, kind, job: Job::clone(&job), saved_at: Instant::now() };
+    let mut runner = Runner { engine, kind, job: Job::clone(&job), saved_at: Instant::now() };
     let mut result = runner.run().await;
     for failures in 1..TRIES {
         if result.is_ok() || runner.lease().await.is_err() {

@@ -103,9 +103,7 @@ impl Command {
                 vec![lock(Product::key(&listing.sku)), look(Stock::key(&listing.sku))]
             }
             Self::SetStock(sku, _) => vec![lock(Stock::key(sku)), look(Product::key(sku))],
-            Self::AdjustStock(sku, _) | Self::UntrackStock(sku) => {
-                vec![lock(Stock::key(sku))]
-            }
+            Self::AdjustStock(sku, _) | Self::UntrackStock(sku) => vec![lock(Stock::key(sku))],
             Self::PutDiscount(code, _) | Self::WithdrawDiscount(code) => {
                 vec![catalog(), lock(Discount::key(code)), look(CodeUses::key(code))]
             }

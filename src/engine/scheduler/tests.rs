@@ -20,10 +20,12 @@ fn cart(number: u32) -> Key {
     Key { kind: Kind::Cart, id: number.to_string().into() }
 }
 
+type DrawRows = dyn Fn(&mut StdRng) -> Vec<Key>;
+
 /// A client that sends its next write when the last is done.
 struct Client {
     instance: usize,
-    rows: Box<dyn Fn(&mut StdRng) -> Vec<Key>>,
+    rows: Box<DrawRows>,
     /// When it sends, or `None` while it waits for an answer.
     sends_at: Option<u64>,
     done: usize,
