@@ -66,6 +66,8 @@ async fn round() -> Result<[Duration; 4]> {
     let by_hand = time_until(async || Ok(stock().await?["on_hand"] == 7)).await?;
 
     let order = format!(r#"{{"items": [{{"sku": "{sku}", "quantity": 1}}], "hold_seconds": 1}}"#);
+    // Or every round would meet the timer that looks for lapsed orders at the same point.
+    tokio::time::sleep(Duration::from_millis(rand::random_range(0..1000))).await;
     let ordered = Instant::now();
     server.call("POST", "/v1/orders", order).await?;
     time_until(async || Ok(stock().await?["reserved"] == 0)).await?;
