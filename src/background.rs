@@ -45,7 +45,15 @@ impl Background {
                 last_error = error;
             }
         };
-        self.tasks.spawn(self.stop.clone().run_until_cancelled_owned(rounds));
+        self.spawn(rounds);
+    }
+
+    /// Runs `task` until it is done or the instance stops.
+    pub fn spawn(
+        &self,
+        task: impl Future<Output = ()> + Send + 'static,
+    ) -> tokio::task::JoinHandle<Option<()>> {
+        self.tasks.spawn(self.stop.clone().run_until_cancelled_owned(task))
     }
 
     /// For a part of a round that failed while the rest went on.

@@ -11,7 +11,7 @@ use xxhash_rust::xxh3::xxh3_64_with_seed;
 use crate::shop::records::Record;
 
 /// Raise this when a cached record changes its shape, or another kind of record is cached.
-pub const FORMAT: u64 = 3;
+pub const FORMAT: u64 = 4;
 /// The checksum and the token.
 const HEAD_BYTES: usize = 16;
 
@@ -76,9 +76,11 @@ pub fn decode(name: &str, bytes: Vec<u8>) -> Found {
 mod tests {
     use super::*;
     use crate::ledger::Entity;
-    use crate::shop::cart::{Cart, Line};
-    use crate::shop::catalog::{Catalog, CodeUses};
-    use crate::shop::order::{Order, OrderLine, Status};
+    use crate::pricing::{Share, Target, TaxTotal};
+    use crate::shop::cart::{Cart, CartCode, Line};
+    use crate::shop::catalog::Catalog;
+    use crate::shop::discount::{CodeUses, CustomerUses, IssuedCode};
+    use crate::shop::order::{Order, OrderDiscount, OrderLine, Status};
     use crate::shop::records::Kind;
     use crate::shop::stock::Stock;
     use crate::values::*;
@@ -88,12 +90,21 @@ mod tests {
         let attributes = Attributes([("key".into(), "value".into())].into());
         let (sku, currency) = (Sku::stored("sku"), Currency::stored("USD"));
         let (variant, discount_code) = (Token::from("variant"), Some(Code::stored("CODE")));
+        let (id, customer_group) = (Code::stored("ID"), Some(Group::stored("group")));
+        let (destination, shipping_method) =
+            (Some(Destination::stored("US-CA")), Some(RuleId::stored("post")));
         match kind {
             Kind::Cart => Cart {
                 version: 1,
                 currency,
                 attributes: attributes.clone(),
                 discount_code,
+                codes: vec![CartCode { code: Code::stored("ISSUED"), discount: id }],
+                destination,
+                shipping_method,
+                customer: Some(CustomerId::stored("customer")),
+                customer_group,
+                token_group: Some(Group::stored("claimed")),
                 last_order: Some(OrderId::stored("order")),
                 updated_at: Time(2),
                 abandoned: true,
@@ -102,6 +113,7 @@ mod tests {
                     variant,
                     attributes,
                     quantity: 3,
+                    own_price: Some(6),
                     price_seen: Some(4),
                     position: 5,
                 }],
@@ -110,6 +122,10 @@ mod tests {
             Kind::Stock => Stock { on_hand: 1, reserved: 2, backorder: true }.into_record(),
             Kind::Catalog => Catalog { revision: 1, reset_revision: 2 }.into_record(),
             Kind::CodeUses => CodeUses { uses: 1 }.into_record(),
+            Kind::IssuedCode => {
+                IssuedCode { discount: id, order_id: Some(OrderId::stored("order")) }.into_record()
+            }
+            Kind::CustomerUses => CustomerUses { uses: 1 }.into_record(),
             Kind::Order => Order {
                 status: Status::Expired,
                 cart_id: Some(CartId::stored("cart")),
@@ -125,13 +141,32 @@ mod tests {
                     attributes,
                     quantity: 1,
                     unit_price: 2,
+                    regular_price: Some(12),
+                    details: Attributes([("image".into(), "url".into())].into()),
                     discount: 3,
+                    discounts: vec![Share { id: id.clone(), amount: 13 }],
+                    tax: 14,
+                    tax_rate: Some(Percent::from_whole(15)),
+                    gift: false,
                     tracked: true,
                 }],
                 discount_code,
                 tax: 4,
                 shipping: 5,
-                total: 11,
+                customer_group,
+                destination,
+                discounts: vec![OrderDiscount {
+                    id,
+                    code: Some(Code::stored("ISSUED")),
+                    title: Some(Name::stored("title")),
+                    target: Target::Items,
+                    amount: 16,
+                    counted_for_customer: true,
+                }],
+                shipping_method,
+                shipping_tax: 11,
+                tax_included: true,
+                taxes: vec![TaxTotal { rate: Percent::from_whole(17), net: 18, amount: 19 }],
                 balance_id: Some(BalanceId::stored("balance")),
                 balance_used: 7,
                 created_at: Time(8),
@@ -145,7 +180,7 @@ mod tests {
     #[test]
     fn a_cached_record_changes_its_shape_only_with_the_format() {
         /// A hash of the samples in each format from 2 on. Add to it, and never change an entry.
-        const SHAPES: &[u64] = &[6425857610802322237, 16947532949393089051];
+        const SHAPES: &[u64] = &[6425857610802322237, 16947532949393089051, 14580593367349963191];
         let cached = <Kind as strum::VariantArray>::VARIANTS.iter().filter(|kind| kind.is_cached());
         let samples: Vec<_> = cached.map(|kind| sample(*kind)).collect();
         let shape = xxh3_64_with_seed(&postcard::to_stdvec(&samples).unwrap(), 0);

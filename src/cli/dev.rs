@@ -4,19 +4,14 @@ use std::fs::{self, DirBuilder, File};
 use std::net::SocketAddr;
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use clap::Args;
 
+use super::demo;
 use super::serve::{Prepared, stop_signal};
 use super::settings::{Servers, Service, Shop};
-use crate::engine::Engine;
-use crate::jobs;
 use crate::local::{Mysql, Process, Redis, random_secret};
-use crate::sheet;
-use crate::shop::command::Command;
-use crate::values::{Code, Currency};
 
 #[derive(Args)]
 #[command(after_help = "Example:
@@ -68,8 +63,14 @@ impl Dev {
 
         started.extend([mysql.process, redis.process]);
 
+        self.shop.country.take_if(|country| country.is_empty());
+        self.shop.country.get_or_insert(demo::COUNTRY.into());
         let engine = prepared.start_engine(&servers, self.shop).await?;
-        load_demo_once(&engine, &directory.join("mysql/demo-loaded")).await?;
+        let marker = directory.join("mysql/demo-loaded");
+        if !marker.exists() {
+            demo::load(&engine).await?;
+            fs::write(marker, "")?;
+        }
         let (address, env) = (prepared.address, directory.join("env"));
         write_env(&env, address, &self.service, &servers, &engine.config.currency)?;
         prepared.serve(engine, stop, || announce(address, &env)).await
@@ -81,21 +82,6 @@ fn made_up_key(path: &Path) -> Result<String> {
         fs::write(path, random_secret())?;
     }
     Ok(fs::read_to_string(path)?)
-}
-
-async fn load_demo_once(engine: &Arc<Engine>, marker: &Path) -> Result<()> {
-    if marker.exists() {
-        return Ok(());
-    }
-    // The same numbers of minor units, whatever the shop's currency is.
-    let mut sheet = sheet::read(include_bytes!("demo.csv"), &Currency::stored("USD"), &[])?;
-    for (currency, _) in sheet.listings.iter_mut().flat_map(|(_, listing)| &mut listing.prices) {
-        currency.clone_from(&engine.config.currency);
-    }
-    jobs::import::import(engine, sheet, false, None, drop).await?;
-    let ten_percent = serde_json::from_str(r#"{"percent_off": 10}"#)?;
-    engine.write_urgent(Command::PutDiscount(Code::stored("WELCOME10"), ten_percent)).await?;
-    Ok(fs::write(marker, "")?)
 }
 
 fn quoted(text: &str) -> String {

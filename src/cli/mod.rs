@@ -1,6 +1,7 @@
 //! The `cartd` command.
 
 mod cache;
+mod demo;
 mod dev;
 mod import;
 mod serve;
@@ -40,7 +41,7 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
-    /// Start a private MySQL and Redis from PATH, load a demo catalog, and serve
+    /// Start a private MySQL and Redis from PATH, load a demo shop, and serve
     Dev(dev::Dev),
     /// Apply pending migrations, then serve
     Serve(serve::Serve),

@@ -16,7 +16,7 @@ use crate::http::{self, JwtConfig};
 use crate::jobs::{Chores, webhook::Webhook};
 use crate::shop::cart::erase::IdleRules;
 use crate::store::Store;
-use crate::values::Currency;
+use crate::values::{Country, Currency};
 
 const MIN_KEY_BYTES: usize = 16;
 const MIN_JWT_SECRET_BYTES: usize = 32;
@@ -45,11 +45,14 @@ pub struct Shop {
     /// The currency of new carts, and of imported prices that name none
     #[arg(long, env = "CARTD_CURRENCY", default_value = "USD", value_parser = Currency::parse)]
     currency: Currency,
+    /// The destination of a cart that has not set one, such as DE
+    #[arg(long, env = "CARTD_COUNTRY")]
+    pub country: Option<String>,
     /// How many transactions of cart writes run at once, and how many of orders
     #[arg(long, env = "CARTD_WRITE_LANES", default_value_t = 2, value_parser = value_parser!(u8).range(1..=8))]
     write_lanes: u8,
-    /// The most memory for this instance's copy of the catalog. A million products fit in 256
-    #[arg(long, env = "CARTD_CATALOG_MB", default_value_t = 256, value_parser = value_parser!(u16).range(1..))]
+    /// The most memory for this instance's copy of the catalog. A million plain products fit in 384
+    #[arg(long, env = "CARTD_CATALOG_MB", default_value_t = 384, value_parser = value_parser!(u16).range(1..))]
     catalog_mb: u16,
 }
 
@@ -63,12 +66,15 @@ impl Servers {
         self.mysql_ca.as_ref().map(read).transpose()?;
         let store = Store::new(&self.mysql_url, self.mysql_ca.as_deref())?;
         let cache = Cache::new(&self.redis_url, self.redis_ca.as_ref().map(read).transpose()?)?;
+        let country = given(&shop.country).map(Country::parse).transpose();
+        let country = country.map_err(|rule| anyhow!("CARTD_COUNTRY: {rule}"))?;
         let instance = format!("{}:{role}", gethostname::gethostname().display());
         Ok(Engine::new(
             store,
             cache,
             engine::Config {
                 currency: shop.currency,
+                country,
                 instance,
                 write_lanes: shop.write_lanes.into(),
                 catalog_bytes: u64::from(shop.catalog_mb) << 20,
@@ -134,6 +140,9 @@ pub struct Service {
     /// The claim that names a shopper's cart
     #[arg(long, env = "CARTD_JWT_CART_CLAIM", default_value = "sub")]
     jwt_cart_claim: String,
+    /// The claim that names a shopper's customer group
+    #[arg(long, env = "CARTD_JWT_GROUP_CLAIM")]
+    jwt_group_claim: Option<String>,
 
     /// The origins whose pages may call /v1, such as https://shop.example, with commas between
     #[arg(long, env = "CARTD_CORS_ORIGINS", default_value = "", hide_default_value = true)]
@@ -311,6 +320,7 @@ impl Service {
                 audience: audience.into(),
                 audience_claim: self.jwt_audience_claim.clone(),
                 cart_claim: self.jwt_cart_claim.clone(),
+                group_claim: given(&self.jwt_group_claim).map(Into::into),
             })),
             _ => bail!(
                 "JWTs need CARTD_JWT_ISSUER, CARTD_JWT_AUDIENCE, and CARTD_JWKS_URL or CARTD_JWT_SECRET"

@@ -6,7 +6,7 @@ use parking_lot::Mutex;
 
 use super::Engine;
 use crate::ledger::Access;
-use crate::shop::catalog::Catalog;
+use crate::shop::catalog::{Catalog, list_with};
 use crate::shop::records::{CatalogCopy, Key, Ledger, Need};
 use crate::store::{self, Loaded, Session, epoch::Epoch, epoch::ServerState, epoch::State};
 use crate::values::Time;
@@ -51,7 +51,7 @@ pub fn absorb(ledger: &mut Ledger, loaded: Loaded, copy_revision: Option<i64>) {
         ledger.load(key, Access::Locked, record);
     }
     for (key, record) in loaded.plain {
-        if let Some(revision) = copy_revision.filter(|_| key.kind.is_in_catalog()) {
+        if let Some(revision) = copy_revision.filter(|_| key.kind.is_copied()) {
             ledger.catalog.keep(revision, &key, &record);
         }
         ledger.load(key, Access::Fresh, record);
@@ -60,7 +60,9 @@ pub fn absorb(ledger: &mut Ledger, loaded: Loaded, copy_revision: Option<i64>) {
 
 impl Engine {
     fn ledger_on(&self, copy: Arc<CatalogCopy>, now: Time) -> Ledger {
-        Ledger::new(now, self.config.currency.clone(), copy)
+        let mut ledger = Ledger::new(now, self.config.currency.clone(), copy);
+        ledger.country = self.config.country.clone();
+        ledger
     }
 
     /// A ledger that needs no query, if the copy has caught up with `catalog` already.
@@ -92,7 +94,7 @@ impl Engine {
             self.copies.of(epoch).filter(|copy| copy.revision() >= catalog.reset_revision)
             && let Some(changed) = session.catalog_changes(copy.revision(), MAX_CATCH_UP).await?
         {
-            copy.catch_up(catalog.revision, &changed);
+            copy.catch_up(catalog.revision, &changed, |key| list_with(&copy, key));
             return Ok(self.ledger_on(copy, *now));
         }
         let copy = new_copy();

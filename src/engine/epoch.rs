@@ -36,8 +36,10 @@ impl Lease {
         self.asked.0.elapsed() < self.epoch.lease
     }
 
+    /// Never behind MySQL's clock, so that a sale starts and ends on time. MySQL gave its time
+    /// after the query was sent, and dropped up to a millisecond of it.
     pub fn now(&self) -> Time {
-        self.asked.1.plus(self.asked.0.elapsed())
+        self.asked.1.plus(self.asked.0.elapsed() + Duration::from_millis(1))
     }
 }
 

@@ -1,6 +1,7 @@
 //! Saves pricing and rendering a cart again when neither it nor the catalog has changed.
 //!
-//! This is no cache of carts: a memo is found only by the value that Redis has just given.
+//! This is no cache of carts: a memo is found only by the value that Redis has just given, and the
+//! caller still checks its supply.
 
 use std::sync::Arc;
 
@@ -8,13 +9,11 @@ use quick_cache::sync::Cache;
 
 use crate::cache::Published;
 use crate::ledger::AnyRecord;
-use crate::shop::cart::{Cart, priced::PricedCart};
+use crate::shop::cart::priced::PricedCart;
 use crate::shop::records::{Ledger, Record};
-use crate::shop::stock::Stock;
-use crate::values::Sku;
 
-const CAPACITY_BYTES: u64 = 16 << 20;
-const USUAL_BYTES: u64 = 2048;
+const CAPACITY_BYTES: u64 = 48 << 20;
+const USUAL_BYTES: u64 = 4096;
 
 /// The value in Redis, and the state of the catalog's copy.
 type Inputs = (u128, (u64, i64));
@@ -27,7 +26,12 @@ struct ByBytes;
 impl quick_cache::Weighter<Inputs, Arc<PricedCart>> for ByBytes {
     fn weight(&self, _: &Inputs, memo: &Arc<PricedCart>) -> u64 {
         // Each row of the cart is there three times: stored, priced and as JSON.
-        256 + 300 * Record::Cart(memo.cart.clone()).weight() as u64
+        let rows = 500 * Record::Cart(memo.cart.clone()).weight();
+        let texts = memo.products.iter().flatten().map(|it| it.name.len() + it.details.bytes());
+        let rules = 128 * memo.candidates.len()
+            + 500 * memo.scarce().count()
+            + 300 * memo.shipping_method_count();
+        (1024 + rows + texts.sum::<usize>() + rules) as u64
     }
 }
 
@@ -39,25 +43,15 @@ impl Default for Memos {
 }
 
 impl Memos {
+    /// None that the clock has overtaken, as when a sale has started or ended since.
     pub fn get(&self, value: &Published, ledger: &Ledger) -> Option<Arc<PricedCart>> {
-        self.0.get(&(value.checksum_and_token(), ledger.catalog_stamp))
+        let memo = self.0.get(&(value.checksum_and_token(), ledger.catalog_stamp))?;
+        let holds =
+            memo.now <= ledger.now && memo.quote().holds_until.is_none_or(|end| ledger.now < end);
+        holds.then_some(memo)
     }
 
-    /// Keeps a cart only if it has no code and no order, and there is stock for all its lines.
     pub fn keep(&self, value: &Published, ledger: &Ledger, priced: &Arc<PricedCart>) {
-        let cart = &priced.cart;
-        if cart.discount_code.is_none() && cart.last_order.is_none() && !priced.supply.is_short() {
-            self.0.insert((value.checksum_and_token(), ledger.catalog_stamp), priced.clone());
-        }
+        self.0.insert((value.checksum_and_token(), ledger.catalog_stamp), priced.clone());
     }
-}
-
-/// Whether a memo of this cart is still right. `stock` gives `None` for a SKU that it does not know.
-pub fn is_in_stock<S: AsRef<Stock>>(
-    cart: &Cart,
-    stock: impl Fn(&Sku) -> Option<Option<S>>,
-) -> bool {
-    cart.units_of_each_sku().all(|(sku, units)| {
-        stock(sku).is_some_and(|stock| stock.is_none_or(|stock| stock.as_ref().can_supply(units)))
-    })
 }

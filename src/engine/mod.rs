@@ -24,10 +24,11 @@ use crate::cache::{self, Cache};
 use crate::shop::records::{Need, Stop};
 use crate::shop::refusal::Refusal;
 use crate::store::{self, Store, epoch::Epoch};
-use crate::values::Currency;
+use crate::values::{Country, Currency};
 
 pub struct Config {
     pub currency: Currency,
+    pub country: Option<Country>,
     /// What the status and the logs call this instance.
     pub instance: String,
     /// How many batches of cart writes run at once, and how many of orders.

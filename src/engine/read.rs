@@ -57,6 +57,10 @@ impl Read {
         }
     }
 
+    pub fn is_of_cart(&self) -> bool {
+        matches!(self.asker, Some((Subject::Cart(_), _)))
+    }
+
     pub fn answer(self, result: Result<Resource>) {
         if let Some((_, reply)) = self.asker {
             let _ = reply.send((result, self.source));

@@ -6,19 +6,20 @@ use foldhash::{HashMap, HashMapExt, HashSet};
 
 use super::Engine;
 use super::epoch::Lease;
-use super::memo::is_in_stock;
 use super::read::{Read, Source};
 use crate::cache::{Found, Published, StockStamp};
 use crate::ledger::{Access, Entity};
-use crate::shop::cart::{Cart, access, priced::PricedCart};
+use crate::shop::cart::{access, priced::PricedCart, supply::Supply};
 use crate::shop::catalog::revision;
-use crate::shop::records::{Key, Kind, Ledger, Record};
+use crate::shop::records::{Key, Kind, Ledger, Need, Record};
 use crate::shop::stock::Stock;
 use crate::shop::subject::Resource;
 use crate::values::{Sku, Token};
 
 /// Each call has to meet one deadline.
 const KEYS_PER_CALL: usize = 8192;
+/// A quote learns its discounts from its codes, and from those what else it needs.
+const MAX_FETCHES: usize = 3;
 
 /// The stock that Redis has given under one stamp. It saves fetching each cart's SKUs again.
 #[derive(Default)]
@@ -28,10 +29,16 @@ pub struct StockCopy {
 }
 
 impl StockCopy {
-    fn has_enough(&self, stamp: &Option<StockStamp>, cart: &Cart) -> bool {
-        let stock =
-            |sku: &Sku| Some(self.by_sku.get(&**sku)?.as_ref().and_then(Stock::from_record));
-        stamp.as_ref() == Some(&self.stamp) && is_in_stock(cart, stock)
+    /// Whether the memo is still right, as far as can be told with no second fetch.
+    fn confirms(&self, stamp: &Option<StockStamp>, memo: &PricedCart) -> bool {
+        let has_enough = |(sku, units): (&Sku, i64)| {
+            let stock =
+                self.by_sku.get(&**sku).map(|record| record.as_ref().and_then(Stock::from_record));
+            stock.is_some_and(|stock| stock.is_none_or(|stock| stock.can_supply(units)))
+        };
+        stamp.as_ref() == Some(&self.stamp)
+            && memo.needs_only_stock()
+            && memo.cart.units_of_each_sku().all(has_enough)
     }
 }
 
@@ -72,8 +79,9 @@ impl Engine {
                 unanswered.push(read);
                 continue;
             };
-            match ledger.as_ref().and_then(|ledger| self.reads.memos.get(&value, ledger)) {
-                Some(memo) if self.reads.stock.read().has_enough(&stamp, &memo.cart) => {
+            let for_memo = ledger.as_ref().filter(|_| read.is_of_cart());
+            match for_memo.and_then(|ledger| self.reads.memos.get(&value, ledger)) {
+                Some(memo) if self.reads.stock.read().confirms(&stamp, &memo) => {
                     read.source = Source::Hit;
                     self.finish(read, Ok(Resource::Cart(memo)));
                 }
@@ -83,16 +91,34 @@ impl Engine {
                 }
             }
         }
-        if let Some(ledger) = &mut ledger {
-            self.load_related(lease, stamp, &hits, ledger).await;
+        let Some(ledger) = &mut ledger else {
+            return unanswered.into_iter().chain(hits.into_iter().map(|hit| hit.read)).collect();
+        };
+        let mut wanted = HashSet::default();
+        for hit in &hits {
+            match (&hit.memo, &hit.read.record) {
+                (Some(memo), _) => wanted.extend(memo.related_keys()),
+                (_, Some(Some(Record::Cart(cart)))) => wanted.extend(access::related_keys(cart)),
+                _ => {}
+            }
         }
-        for mut hit in hits {
-            match ledger.as_mut().and_then(|ledger| self.show_hit(&mut hit, ledger)) {
-                Some(result) => {
-                    hit.read.source = Source::Hit;
-                    self.finish(hit.read, result);
+        for fetches_left in (0..MAX_FETCHES).rev() {
+            let asked = std::mem::take(&mut wanted);
+            self.load_related(lease, &stamp, asked.iter().cloned().collect(), ledger).await;
+            let can_fetch =
+                |(key, _): &Need| fetches_left > 0 && key.kind.is_cached() && !asked.contains(key);
+            for mut hit in std::mem::take(&mut hits) {
+                match self.show_hit(&mut hit, ledger) {
+                    Ok(result) => {
+                        hit.read.source = Source::Hit;
+                        self.finish(hit.read, result);
+                    }
+                    Err(needs) if !needs.is_empty() && needs.iter().all(can_fetch) => {
+                        wanted.extend(needs.into_iter().map(|(key, _)| key));
+                        hits.push(hit);
+                    }
+                    Err(_) => unanswered.push(hit.read),
                 }
-                None => unanswered.push(hit.read),
             }
         }
         unanswered
@@ -126,23 +152,14 @@ impl Engine {
         Some((places.into_iter().map(|place| found[place].clone()).collect(), stamp, ledger))
     }
 
-    /// Loads the stock, orders and code uses that the carts name, as far as Redis has them.
+    /// Loads the records that the reads depend on, as far as Redis has them.
     async fn load_related(
         &self,
         lease: &Lease,
-        stamp: Option<StockStamp>,
-        hits: &[Hit],
+        stamp: &Option<StockStamp>,
+        mut keys: Vec<Key>,
         ledger: &mut Ledger,
     ) {
-        let mut keys = HashSet::default();
-        for hit in hits {
-            match (&hit.memo, &hit.read.record) {
-                (Some(memo), _) => keys.extend(access::related_keys(&memo.cart)),
-                (_, Some(Some(Record::Cart(cart)))) => keys.extend(access::related_keys(cart)),
-                _ => {}
-            }
-        }
-        let mut keys = Vec::from_iter(keys);
         if let Some(copy) =
             Some(self.reads.stock.read()).filter(|copy| Some(&copy.stamp) == stamp.as_ref())
         {
@@ -185,19 +202,23 @@ impl Engine {
         found.ok().filter(|_| lease.is_valid())
     }
 
-    /// `None` if it takes a query.
-    fn show_hit(&self, hit: &mut Hit, ledger: &mut Ledger) -> Option<super::Result<Resource>> {
-        if let Some(memo) = &hit.memo {
-            if is_in_stock(&memo.cart, |sku| ledger.get(sku, Access::Cached).ok()) {
-                return Some(Ok(Resource::Cart(memo.clone())));
+    /// The answer, or what it still needs. No needs means that the value in Redis cannot be read.
+    fn show_hit(
+        &self,
+        hit: &mut Hit,
+        ledger: &mut Ledger,
+    ) -> Result<super::Result<Resource>, Vec<Need>> {
+        if let Some(memo) = hit.memo.take() {
+            match Supply::find(ledger, &memo) {
+                Ok(supply) if supply == memo.supply => return Ok(Ok(Resource::Cart(memo))),
+                _ => hit.read.record = hit.value.record(),
             }
-            hit.read.record = hit.value.record();
         }
-        hit.read.record.as_ref()?;
-        let result = hit.read.show(ledger).ok()?;
+        hit.read.record.as_ref().ok_or_else(Vec::new)?;
+        let result = hit.read.show(ledger)?;
         if let Ok(Resource::Cart(cart)) = &result {
             self.reads.memos.keep(&hit.value, ledger, cart);
         }
-        Some(result)
+        Ok(result)
     }
 }

@@ -45,7 +45,7 @@ impl Engine {
             order.0.items.iter().find(|item| skus.contains(&item.sku))?
         };
         let refusal = match self.read(Subject::Product(item.sku.clone())).await.0 {
-            Ok(Resource::Product(sku, _, Some(stock))) => {
+            Ok(Resource::Product(sku, _, Some(stock), _)) => {
                 stock.check_supply(&sku, item.quantity.get()).err()
             }
             _ => None,

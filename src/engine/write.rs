@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Instant;
 
-use foldhash::{HashMap, HashSet};
+use foldhash::HashMap;
 use futures_util::future::OptionFuture;
 
 use super::catalog::{absorb, split};
@@ -13,10 +13,10 @@ use super::{Engine, Error};
 use crate::cache::{self, Claim};
 use crate::ledger::Access;
 use crate::retry::Backoff;
-use crate::shop::cart::{access, priced::PricedCart};
+use crate::shop::cart::priced::PricedCart;
 use crate::shop::records::{Key, Ledger, Record, Slot, Stop};
 use crate::shop::{request::Outcome, subject::Resource};
-use crate::store::{self, Session, epoch::Epoch, epoch::State};
+use crate::store::{self, AfterWrite, Session, epoch::Epoch, epoch::State};
 
 /// Bounds on a transaction, past which the rest of the batch waits for the next one.
 const MAX_KEYS_PER_LOAD: usize = 16_384;
@@ -84,19 +84,19 @@ impl Engine {
         // The epoch is read, and the keys are claimed, after the last lock on a cached row. One
         // that is new is locked only by its insert. Otherwise the two servers can work at once.
         let has_new_row = cached.iter().any(|(_, slot)| slot.before.is_none() && !slot.has_new_id);
-        let to_show = keys_to_show(&ledger, &mut verdicts);
-        let then_load = (has_new_row || !to_show.is_empty()).then_some(&to_show[..]);
-        let write = session.write(&ledger, &changes, then_load);
+        let then =
+            AfterWrite { wants_epoch: has_new_row, ..needs_of_answers(&ledger, &mut verdicts) };
+        let write = session.write(&ledger, &changes, &then);
         let claim = self.claim(&epoch, &cached);
-        let (loaded, claim) = if has_new_row {
-            let loaded = write.await?;
-            if loaded.as_ref().is_some_and(|loaded| loaded.server_state.epoch != epoch) {
+        let (to_show, claim) = if has_new_row {
+            let (to_show, epoch_now) = write.await?;
+            if epoch_now.as_ref() != Some(&epoch) {
                 return Err(store::Error::Conflict.into());
             }
-            (loaded, claim.await)
+            (to_show, claim.await)
         } else {
-            let (loaded, claim) = tokio::join!(write, claim);
-            (loaded?, claim)
+            let (written, claim) = tokio::join!(write, claim);
+            (written?.0, claim)
         };
         let claim = claim.map_err(|error| Abort::Unclaimed(epoch, error))?;
 
@@ -104,7 +104,7 @@ impl Engine {
         let locked =
             cached.into_iter().filter(|(_, slot)| slot.before.is_some() || slot.after.is_some());
         let publish = locked.map(|(key, slot)| (key.clone(), slot.after.clone())).collect();
-        loaded.into_iter().for_each(|loaded| absorb(&mut ledger, loaded, None));
+        to_show.into_iter().for_each(|(key, record)| ledger.load(key, Access::Cached, record));
         for cart in carts_to_show(&mut verdicts) {
             if let Err(Stop::Fault(message)) = cart.check_supply(&ledger) {
                 return Err(store::Error::Refused { code: 0, message }.into());
@@ -322,13 +322,16 @@ fn carts_to_show(verdicts: &mut [Verdict]) -> impl Iterator<Item = &mut PricedCa
     })
 }
 
-/// What the answers need and the decisions did not, sorted.
-fn keys_to_show(ledger: &Ledger, verdicts: &mut [Verdict]) -> Vec<Key> {
-    let related = carts_to_show(verdicts).flat_map(|cart| access::related_keys(&cart.cart));
-    let missing: HashSet<_> = related.filter(|key| ledger.slot(key).is_none()).collect();
-    let mut keys = Vec::from_iter(missing);
+/// What the answers need and the decisions did not.
+fn needs_of_answers(ledger: &Ledger, verdicts: &mut [Verdict]) -> AfterWrite {
+    let (mut keys, mut plenty) = (Vec::new(), 0);
+    for cart in carts_to_show(verdicts) {
+        keys.extend(cart.related_keys().filter(|key| ledger.slot(key).is_none()));
+        plenty = cart.plenty().max(plenty);
+    }
     keys.sort_unstable();
-    keys
+    keys.dedup();
+    AfterWrite { keys, plenty, wants_epoch: false }
 }
 
 /// Rolls back whatever was not committed, and gives the connection back.

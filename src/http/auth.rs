@@ -10,19 +10,19 @@ use axum::http::{StatusCode, header};
 use super::App;
 use super::body::Ticket;
 use super::etag::Tags;
-use super::params::path_param;
+use super::params::FirstParam;
 use super::problem::{Answer, Problem, RequestError};
 use super::respond;
+use super::shopper::Shopper;
 use crate::shop::cart::priced::SeenCart;
 use crate::shop::{command::Command, subject::Subject};
 use crate::values::CartId;
 
-#[derive(Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 pub enum Caller {
     Backend,
     Admin,
-    /// A guest or a signed-in shopper, with the one cart that is theirs.
-    Shopper(CartId),
+    Shopper(Shopper),
 }
 
 pub fn unauthorized(reason: impl Into<String>) -> Problem {
@@ -54,13 +54,13 @@ impl Caller {
         if is_among(&app.config.admin_keys) {
             return Ok(Self::Admin);
         }
-        let cart = match (app.guests.verify(token), &app.shoppers) {
-            (Some(cart), _) => cart,
+        let shopper = match (app.guests.verify(token), &app.shoppers) {
+            (Some(cart), _) => Shopper { cart, group: None },
             (None, Some(shoppers)) => shoppers.verify(token).await?,
             (None, None) => return Err(unauthorized("this is not a valid key or token")),
         };
-        app.shopper_limit.spend(&cart, "requests")?;
-        Ok(Self::Shopper(cart))
+        app.shopper_limit.spend(&shopper.cart, "requests")?;
+        Ok(Self::Shopper(shopper))
     }
 }
 
@@ -69,7 +69,7 @@ pub struct Backend;
 /// Holds the admin key.
 pub struct Admin(App);
 /// Holds the API key, or is a shopper.
-pub struct Storefront;
+pub struct Storefront(pub Caller);
 
 /// May use the cart in the path.
 pub struct CartAccess {
@@ -110,7 +110,7 @@ impl FromRequestParts<App> for Storefront {
     async fn from_request_parts(parts: &mut Parts, app: &App) -> Answer<Self> {
         match Caller::identify(parts, app).await? {
             Caller::Admin => forbidden(NEEDS_API_KEY),
-            _ => Ok(Self),
+            caller => Ok(Self(caller)),
         }
     }
 }
@@ -120,10 +120,10 @@ impl FromRequestParts<App> for CartAccess {
 
     async fn from_request_parts(parts: &mut Parts, app: &App) -> Answer<Self> {
         let caller = Caller::identify(parts, app).await?;
-        let id = path_param(parts, |params| params.iter().next().map(|(_, value)| value)).await?;
+        let FirstParam(id) = FirstParam::from_request_parts(parts, app).await?;
         match &caller {
             Caller::Admin => forbidden(NEEDS_API_KEY),
-            Caller::Shopper(own) if *own != id => forbidden("this token is for another cart"),
+            Caller::Shopper(own) if own.cart != id => forbidden("this token is for another cart"),
             _ => Ok(Self {
                 id,
                 caller,

@@ -61,7 +61,7 @@ impl Ticket {
         let (role, name) = match caller {
             Caller::Backend => ("backend", ""),
             Caller::Admin => ("admin", ""),
-            Caller::Shopper(cart) => ("shopper", &**cart),
+            Caller::Shopper(shopper) => ("shopper", &*shopper.cart),
         };
         self.idempotency.as_ref().map(|(key, fingerprint)| Idempotency {
             key: digest(&[role.as_bytes(), name.as_bytes(), key]),

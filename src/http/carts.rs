@@ -12,12 +12,12 @@ use super::body::{Ticket, Write};
 use super::limits::Client;
 use super::params::Param;
 use super::problem::{Answer, Problem, RequestError};
+use super::shopper::{check_may_price, count_wrong_codes};
 use super::views::CartView;
 use super::{App, respond};
-use crate::engine;
+use crate::engine::{self, Source};
 use crate::shop::cart::{edit::Action, edit::Item, edit::MAX_ACTIONS, merge::Strategy};
 use crate::shop::command::{CartChange, Command};
-use crate::shop::refusal::Refusal;
 use crate::shop::request::Outcome;
 use crate::shop::subject::Subject;
 use crate::values::{CartId, Code, LineId, QuantityOrZero};
@@ -38,6 +38,11 @@ async fn change(
     ticket: Ticket,
     change: CartChange,
 ) -> engine::Result<Outcome> {
+    if let Caller::Shopper(shopper) = &cart.caller
+        && !matches!(change, CartChange::Erase)
+    {
+        Box::pin(shopper.prepare_cart(app)).await?;
+    }
     let command = Command::Cart { id: cart.id, seen: cart.seen, change };
     app.engine.write(ticket.request(&cart.caller, command)).await
 }
@@ -47,7 +52,21 @@ fn changed(result: engine::Result<Outcome>) -> Answer {
 }
 
 async fn edit(app: App, cart: CartAccess, ticket: Ticket, action: Action) -> Answer {
+    check_may_price(&cart.caller, action.is_for_backend_only())?;
     changed(change(app, cart, ticket, CartChange::Edit(vec![action])).await)
+}
+
+async fn change_codes(
+    app: App,
+    cart: CartAccess,
+    client: Client,
+    ticket: Ticket,
+    codes: CartChange,
+) -> Answer {
+    let (caller, id) = (cart.caller.clone(), Some(cart.id.clone()));
+    changed(
+        Ok(count_wrong_codes(app, &caller, client, id, change(app, cart, ticket, codes)).await?),
+    )
 }
 
 /// Read a cart
@@ -55,10 +74,13 @@ async fn edit(app: App, cart: CartAccess, ticket: Ticket, action: Action) -> Ans
 /// A cart that was never written is empty, at version 0.
 #[utoipa::path(get, path = "/v1/carts/{cart}", responses((status = 200, body = CartView), (status = 304)))]
 async fn get_cart(State(app): State<App>, cart: CartAccess) -> Answer {
-    Ok(respond::unless_unchanged(
-        respond::read(app, Subject::Cart(cart.id)).await?,
-        cart.if_none_match,
-    ))
+    let (mut found, mut source) = app.engine.read(Subject::Cart(cart.id)).await;
+    if let (Caller::Shopper(shopper), Ok(stored)) = (&cart.caller, &found)
+        && shopper.differs_from(stored)
+    {
+        (found, source) = (Box::pin(shopper.put_group_on_cart(app)).await, Source::Miss);
+    }
+    Ok(respond::unless_unchanged(respond::found(found, source), cart.if_none_match))
 }
 
 /// Add to a cart
@@ -125,10 +147,15 @@ struct Actions {
 async fn update_cart(
     State(app): State<App>,
     cart: CartAccess,
+    client: Client,
     Write(body, ticket): Write<Actions>,
 ) -> Answer {
     if body.actions.len() > MAX_ACTIONS {
         return Err(Problem::invalid(format!("actions: at most {MAX_ACTIONS} in one request")));
+    }
+    check_may_price(&cart.caller, body.actions.iter().any(Action::is_for_backend_only))?;
+    if body.actions.iter().any(|action| matches!(action, Action::AddCode { .. })) {
+        return change_codes(app, cart, client, ticket, CartChange::Edit(body.actions)).await;
     }
     changed(change(app, cart, ticket, CartChange::Edit(body.actions)).await)
 }
@@ -152,30 +179,18 @@ struct DiscountCode {
 
 /// Put a discount code on a cart
 ///
-/// It takes the place of any other. Wrong codes are rate-limited.
+/// It takes the place of all others. Wrong codes are rate-limited.
 #[utoipa::path(put, path = "/v1/carts/{cart}/discount", request_body = DiscountCode, responses((status = 200, body = CartView)))]
 async fn apply_discount(
     State(app): State<App>,
     cart: CartAccess,
-    Client(network): Client,
+    client: Client,
     Write(body, ticket): Write<DiscountCode>,
 ) -> Answer {
-    // A shopper can get new carts, so their network is counted too. The backend's is everyone's.
-    let network = Some(network).filter(|_| cart.caller != Caller::Backend);
-    let guessers: Vec<_> = network.into_iter().chain([cart.id.to_string()]).collect();
-    let refund = |spent: &[String]| spent.iter().for_each(|name| app.wrong_code_limit.refund(name));
-    for (place, guesser) in guessers.iter().enumerate() {
-        let spent = app.wrong_code_limit.spend(guesser, "wrong discount codes");
-        spent.inspect_err(|_| refund(&guessers[..place]))?;
-    }
-    let result = change(app, cart, ticket, CartChange::SetDiscount(Some(body.code))).await;
-    if !matches!(result, Err(engine::Error::Refused(Refusal::UnknownDiscount { .. }))) {
-        refund(&guessers);
-    }
-    changed(result)
+    change_codes(app, cart, client, ticket, CartChange::SetDiscount(Some(body.code))).await
 }
 
-/// Take the discount code off a cart
+/// Take all discount codes off a cart
 #[utoipa::path(delete, path = "/v1/carts/{cart}/discount", responses((status = 200, body = CartView)))]
 async fn remove_discount(State(app): State<App>, cart: CartAccess, ticket: Ticket) -> Answer {
     changed(change(app, cart, ticket, CartChange::SetDiscount(None)).await)

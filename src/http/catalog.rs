@@ -1,86 +1,30 @@
-//! Products, stock, discount codes and balances.
+//! Products, stock and balances, for operators.
 
-use axum::extract::{RawQuery, State};
 use axum::http::StatusCode;
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 use utoipa::ToSchema;
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
-use super::auth::{Admin, Storefront};
+use super::App;
+use super::auth::Admin;
 use super::body::{Ticket, Write};
 use super::params::Param;
-use super::problem::{Answer, Problem};
-use super::views::{DiscountView, ProductView, Shown, StockView};
-use super::{App, respond};
-use crate::engine::{Error, Source};
+use super::problem::Answer;
+use super::views::{ProductView, StockView};
 use crate::shop::balance::{Balance, change::BalanceAdjustment};
-use crate::shop::catalog::{discount::DiscountInput, product::ProductInput};
+use crate::shop::catalog::product::ProductInput;
 use crate::shop::stock::change::StockInput;
 use crate::shop::{command::Command, subject::Subject};
-use crate::values::{BalanceId, Code, Delta, Sku};
+use crate::values::{BalanceId, Delta, Sku};
 
-const MAX_SKUS: usize = 100;
-
-pub fn storefront_routes() -> OpenApiRouter<App> {
-    OpenApiRouter::new().routes(routes!(get_product)).routes(routes!(get_products))
-}
-
-pub fn admin_routes() -> OpenApiRouter<App> {
+pub fn routes() -> OpenApiRouter<App> {
     OpenApiRouter::new()
         .routes(routes!(put_product, inspect_product, withdraw_product))
         .routes(routes!(set_stock, get_stock, untrack_stock))
         .routes(routes!(adjust_stock))
-        .routes(routes!(put_discount, get_discount, withdraw_discount))
         .routes(routes!(get_balance))
         .routes(routes!(adjust_balance))
-}
-
-/// Read a product and its availability
-#[utoipa::path(get, path = "/v1/products/{sku}", responses((status = 200, body = ProductView)))]
-async fn get_product(State(app): State<App>, _: Storefront, Param(sku): Param<Sku>) -> Answer {
-    respond::read(app, Subject::Product(sku)).await
-}
-
-#[derive(Serialize, ToSchema)]
-struct Products {
-    #[schema(value_type = Vec<ProductView>)]
-    products: Vec<Shown>,
-}
-
-/// Read up to 100 products
-///
-/// They come in the order asked for. SKUs that are unknown or withdrawn are left out.
-#[utoipa::path(
-    get, path = "/v1/products", params(("sku" = Vec<Sku>, Query, min_items = 1, max_items = 100)),
-    responses((status = 200, body = Products))
-)]
-async fn get_products(State(app): State<App>, _: Storefront, RawQuery(query): RawQuery) -> Answer {
-    let skus = form_urlencoded::parse(query.as_deref().unwrap_or_default().as_bytes()).map(
-        |(name, sku)| match &*name {
-            "sku" => Sku::parse(&sku).map_err(Problem::invalid),
-            _ => Err(Problem::invalid(format!(
-                "unknown parameter {name:.40}: give each SKU as sku="
-            ))),
-        },
-    );
-    let skus: Vec<_> = skus.collect::<Answer<_>>()?;
-    if !(1..=MAX_SKUS).contains(&skus.len()) {
-        return Err(Problem::invalid(format!("give 1 to {MAX_SKUS} SKUs, each as sku=")));
-    }
-    let reads: Vec<_> =
-        skus.into_iter().map(|sku| app.engine.read(Subject::Product(sku))).collect();
-    let (mut products, mut furthest) = (Vec::new(), Source::Hit);
-    for read in reads {
-        let (result, source) = read.await;
-        furthest = furthest.max(source);
-        match result {
-            Ok(product) => products.push(Shown(product)),
-            Err(Error::Refused(_)) => {}
-            Err(error) => return Err(error.into()),
-        }
-    }
-    Ok(respond::mark_source(respond::json(StatusCode::OK, &Products { products }), furthest))
 }
 
 /// Create or replace a product
@@ -90,7 +34,7 @@ async fn get_products(State(app): State<App>, _: Storefront, RawQuery(query): Ra
 async fn put_product(
     admin: Admin,
     Param(sku): Param<Sku>,
-    Write(input, ticket): Write<ProductInput>,
+    Write(input, ticket): Write<Box<ProductInput>>,
 ) -> Answer {
     admin.write(ticket, StatusCode::OK, Command::PutProduct(sku, input)).await
 }
@@ -148,30 +92,6 @@ async fn adjust_stock(
     Write(body, ticket): Write<StockAdjustment>,
 ) -> Answer {
     admin.write(ticket, StatusCode::OK, Command::AdjustStock(sku, body.delta)).await
-}
-
-/// Create or replace a discount code
-///
-/// Its count of uses stays. So does a limit or a time that is left out, and null clears it.
-#[utoipa::path(put, path = "/admin/discounts/{code}", request_body = DiscountInput, responses((status = 200, body = DiscountView)))]
-async fn put_discount(
-    admin: Admin,
-    Param(code): Param<Code>,
-    Write(input, ticket): Write<Box<DiscountInput>>,
-) -> Answer {
-    admin.write(ticket, StatusCode::OK, Command::PutDiscount(code, input)).await
-}
-
-/// Read a discount code
-#[utoipa::path(get, path = "/admin/discounts/{code}", responses((status = 200, body = DiscountView)))]
-async fn get_discount(admin: Admin, Param(code): Param<Code>) -> Answer {
-    admin.read(Subject::Discount(code)).await
-}
-
-/// Withdraw a discount code
-#[utoipa::path(delete, path = "/admin/discounts/{code}", responses((status = 204)))]
-async fn withdraw_discount(admin: Admin, Param(code): Param<Code>, ticket: Ticket) -> Answer {
-    admin.write(ticket, StatusCode::NO_CONTENT, Command::WithdrawDiscount(code)).await
 }
 
 /// Read a balance

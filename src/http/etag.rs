@@ -11,7 +11,7 @@ use crate::values::Token;
 /// The pending order has a part of its own after a dot, which `If-Match` leaves out.
 pub fn render(cart: &PricedCart) -> (Bytes, Token) {
     let to_json = |view: &CartView<'_>| {
-        let mut json = Vec::with_capacity(192 + 160 * view.items.len());
+        let mut json = Vec::with_capacity(512 + 256 * view.prices.items.len());
         serde_json::to_writer(&mut json, view).expect("a cart has only text keys");
         json
     };
@@ -31,7 +31,7 @@ pub fn render(cart: &PricedCart) -> (Bytes, Token) {
     }
     etag.push('"');
     if !cart.remarks.is_empty() {
-        view.notices.extend_from_slice(&cart.remarks);
+        view.prices.notices.extend_from_slice(&cart.remarks);
         json = to_json(&view);
     }
     (json.into(), etag)

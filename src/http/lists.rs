@@ -1,22 +1,16 @@
 //! The admin lists. A page may be short or even empty: the list ends only when `next` is null.
 
-use axum::extract::State;
-use axum::http::StatusCode;
-use serde::{Deserialize, Serialize};
-use utoipa::{IntoParams, ToSchema};
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
-use super::auth::Admin;
-use super::params::{Query, page_size};
+use super::App;
 use super::problem::Answer;
-use super::views::{CartView, OrderView, ProductView, Shown};
-use super::{App, respond};
+use super::views::{CartView, OrderView, ProductView};
 use crate::engine::{Engine, Error, Result};
 use crate::shop::order::Status;
 use crate::shop::subject::{Resource, Subject};
 use crate::store::lists::Filter;
-use crate::values::{CartId, CustomerId, OrderId, Sku, Time, Token};
+use crate::values::{CartId, Code, CustomerId, OrderId, RuleId, Sku, Time, Token};
 
 pub fn routes() -> OpenApiRouter<App> {
     OpenApiRouter::new()
@@ -25,13 +19,48 @@ pub fn routes() -> OpenApiRouter<App> {
         .routes(routes!(list_carts))
 }
 
+/// Declares a page of a list, with the function `answer` that reads one.
+macro_rules! page {
+    ($page:ident { $items:ident: $item:ident }) => {
+        #[derive(serde::Serialize, utoipa::ToSchema)]
+        struct $page {
+            #[schema(value_type = Vec<$item>)]
+            $items: Vec<super::views::Shown>,
+            /// Null at the end of the list. A page before the end may be short, or empty.
+            #[schema(required)]
+            next: Option<String>,
+        }
+
+        impl $page {
+            async fn answer(
+                app: App,
+                filter: $crate::store::lists::Filter,
+                after: Option<String>,
+                limit: Option<usize>,
+            ) -> Answer {
+                let (after, limit) = (
+                    after.filter(|after| !after.is_empty()),
+                    super::params::page_size(limit, 50, 200)?,
+                );
+                let (found, next) =
+                    super::lists::read_page(&app.engine, &filter, after.as_deref(), limit).await?;
+                let page = Self {
+                    $items: found.into_iter().map(super::views::Shown).collect(),
+                    next: next.map(Into::into),
+                };
+                Ok(super::respond::json(axum::http::StatusCode::OK, &page))
+            }
+        }
+    };
+}
+
 /// Declares a list's query, its page and its handler. The query's own fields are those of the filter.
 macro_rules! list {
     (
         $(#[$summary:meta])* $handler:ident at $path:literal gives $page:ident { $items:ident: $item:ident },
         $query:ident as $filter:ident { $($(#[$doc:meta])* $field:ident: $type:ident,)* }
     ) => {
-        #[derive(Deserialize, IntoParams)]
+        #[derive(serde::Deserialize, utoipa::IntoParams)]
         #[serde(deny_unknown_fields)]
         #[into_params(parameter_in = Query)]
         struct $query {
@@ -43,26 +72,18 @@ macro_rules! list {
             limit: Option<usize>,
         }
 
-        #[derive(Serialize, ToSchema)]
-        struct $page {
-            #[schema(value_type = Vec<$item>)]
-            $items: Vec<Shown>,
-            /// Null at the end of the list. A page before the end may be short, or empty.
-            #[schema(required)]
-            next: Option<String>,
-        }
+        super::lists::page!($page { $items: $item });
 
         $(#[$summary])*
         #[utoipa::path(get, path = $path, params($query), responses((status = 200, body = $page)))]
-        async fn $handler(State(app): State<App>, _: Admin, Query(query): Query<$query>) -> Answer {
-            let filter = Filter::$filter { $($field: query.$field),* };
-            let after = query.after.as_deref().filter(|after| !after.is_empty());
-            let (found, next) = read_page(&app.engine, &filter, after, page_size(query.limit, 50, 200)?).await?;
-            let page = $page { $items: found.into_iter().map(Shown).collect(), next: next.map(Into::into) };
-            Ok(respond::json(StatusCode::OK, &page))
+        async fn $handler(app: axum::extract::State<App>, _: super::auth::Admin, query: super::params::Query<$query>) -> Answer {
+            let query = query.0;
+            let filter = $crate::store::lists::Filter::$filter { $($field: query.$field),* };
+            $page::answer(app.0, filter, query.after, query.limit).await
         }
     };
 }
+pub(super) use {list, page};
 
 list! {
     /// List products, by SKU
@@ -95,7 +116,7 @@ list! {
 }
 
 /// One page, and the cursor of the next unless it is the last.
-async fn read_page(
+pub async fn read_page(
     engine: &std::sync::Arc<Engine>,
     filter: &Filter,
     after: Option<&str>,
@@ -106,6 +127,10 @@ async fn read_page(
         Filter::Products { .. } => Subject::Product(Sku::stored(id)),
         Filter::Orders { .. } => Subject::Order(OrderId::stored(id)),
         Filter::Carts { .. } => Subject::Cart(CartId::stored(id)),
+        Filter::Discounts { .. } => Subject::Discount(Code::stored(id)),
+        Filter::IssuedCodes { .. } => Subject::IssuedCode(Code::stored(id)),
+        Filter::ShippingMethods {} => Subject::ShippingMethod(RuleId::stored(id)),
+        Filter::TaxZones {} => Subject::TaxZone(RuleId::stored(id)),
     };
     let reads = page.ids.into_iter().map(|id| engine.read_stored(subject(id)));
     let results = futures_util::future::join_all(reads).await.into_iter().map(|(result, _)| result);

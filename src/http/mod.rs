@@ -7,6 +7,7 @@ mod cache;
 mod carts;
 mod catalog;
 mod console;
+mod discounts;
 mod etag;
 mod events;
 mod health;
@@ -18,8 +19,12 @@ mod openapi;
 mod orders;
 mod params;
 mod problem;
+mod products;
+mod quotes;
 mod respond;
 mod server;
+mod shipping_and_tax;
+mod shopper;
 mod tokens;
 mod views;
 
@@ -104,7 +109,10 @@ impl Shared {
 
 fn router(app: App) -> Router {
     let wrong_method = async || Problem::from(RequestError::MethodNotAllowed);
-    let storefront = carts::routes().merge(orders::routes()).merge(catalog::storefront_routes());
+    let storefront = carts::routes()
+        .merge(orders::routes())
+        .merge(products::routes())
+        .merge(quotes::storefront_routes());
     let (storefront, storefront_paths) = storefront.split_for_parts();
     // Before the layer, which must see a preflight although no route takes OPTIONS.
     let mut storefront = storefront.method_not_allowed_fallback(wrong_method);
@@ -112,7 +120,10 @@ fn router(app: App) -> Router {
         storefront = storefront.layer(cors(&app.config.cors_origins));
     }
     let (router, paths) = OpenApiRouter::with_openapi(storefront_paths)
-        .merge(catalog::admin_routes())
+        .merge(catalog::routes())
+        .merge(discounts::routes())
+        .merge(shipping_and_tax::routes())
+        .merge(quotes::admin_routes())
         .merge(import::routes())
         .merge(lists::routes())
         .merge(events::routes())

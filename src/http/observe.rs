@@ -86,7 +86,7 @@ impl Visit {
         let path = request.uri().path();
         let area = match path.strip_prefix("/v1/") {
             None => Area::Operations,
-            Some(_) if request.method().is_safe() => Area::Read,
+            Some(_) if request.method().is_safe() || path == "/v1/quotes" => Area::Read,
             Some(rest) if rest.starts_with("orders") || rest.ends_with("/checkout") => {
                 Area::OrderWrite
             }

@@ -10,7 +10,7 @@ use utoipa::openapi::{Content, OpenApi, Ref, RefOr, Required, ResponseBuilder};
 use super::problem::Document;
 use crate::shop::event::Event;
 use crate::shop::order::Status;
-use crate::values::{BalanceId, CartId, Code, CustomerId, LineId, OrderId, Sku, Time};
+use crate::values::{BalanceId, CartId, Code, CustomerId, LineId, OrderId, RuleId, Sku, Time};
 
 #[derive(utoipa::OpenApi)]
 #[openapi(
@@ -21,18 +21,21 @@ use crate::values::{BalanceId, CartId, Code, CustomerId, LineId, OrderId, Sku, T
             is a problem document, and the `Problem` schema lists each `code`."
     ),
     components(schemas(
-        Document, Event, Status, Time, CartId, CustomerId, LineId, OrderId, BalanceId, Sku, Code
+        Document, Event, Status, Time, CartId, CustomerId, LineId, OrderId, BalanceId, Sku, Code,
+        RuleId
     ))
 )]
 struct Base;
 
-const PATH_PARAMETERS: [(&str, &str); 6] = [
+const PATH_PARAMETERS: [(&str, &str); 8] = [
     ("cart", "CartId"),
     ("line", "LineId"),
     ("order", "OrderId"),
     ("balance", "BalanceId"),
     ("sku", "Sku"),
     ("code", "Code"),
+    ("issued", "Code"),
+    ("id", "RuleId"),
 ];
 
 const SCHEMES: [(&str, &str); 3] = [
@@ -86,8 +89,9 @@ fn complete_operation(path: &str, method: &Method, operation: &mut Operation) {
     operation.tags = Some(vec![tag.into()]);
     operation.security =
         Some(schemes.iter().map(|scheme| SecurityRequirement::new(*scheme, [""; 0])).collect());
+    let has_body = method != Method::GET && !schemes.is_empty();
     let (is_write, is_cart) =
-        (method != Method::GET && !schemes.is_empty(), path.starts_with("/v1/carts"));
+        (has_body && !path.ends_with("/quotes"), path.starts_with("/v1/carts"));
 
     let mut add_parameter = |name: &str,
                              place: ParameterIn,
@@ -157,7 +161,7 @@ fn complete_operation(path: &str, method: &Method, operation: &mut Operation) {
     let problems = [
         (&["401", "403", "422"][..], !schemes.is_empty()),
         (&["404", "429"], tag != "health"),
-        (&["400", "408", "409", "413"], is_write),
+        (&["400", "408", "409", "413"], has_body),
         (&["412"], is_write && is_cart),
         (&["410"], path == "/admin/events"),
         (&["500", "503"], true),

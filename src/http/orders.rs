@@ -1,4 +1,4 @@
-//! Checkout, and `/v1/orders`. They are for the backend alone, which knows tax and shipping.
+//! Checkout, and `/v1/orders`. They are for the backend alone, which takes the payment.
 
 use axum::extract::State;
 use axum::http::StatusCode;
@@ -10,15 +10,13 @@ use utoipa_axum::routes;
 use super::auth::{Backend, Caller, CartAccess};
 use super::body::{Ticket, Write};
 use super::params::Param;
-use super::problem::{Answer, Problem};
+use super::problem::Answer;
+use super::quotes::with_basket;
 use super::views::OrderView;
 use super::{App, respond};
-use crate::shop::cart::{MAX_LINES, edit::Item};
-use crate::shop::order::{checkout::Basket, checkout::Checkout, status::IfStatus};
+use crate::shop::order::{checkout::Checkout, own_tax::TaxInput, status::IfStatus};
 use crate::shop::{command::Command, command::OrderChange, subject::Subject};
-use crate::values::{
-    Amount, Attributes, BalanceId, Code, Currency, CustomerId, HoldSeconds, OrderId,
-};
+use crate::values::{Amount, BalanceId, HoldSeconds, OrderId};
 
 pub fn routes() -> OpenApiRouter<App> {
     OpenApiRouter::new()
@@ -54,49 +52,29 @@ async fn check_out(
     write(app, ticket, Command::Checkout { id: cart.id, seen: cart.seen, checkout }).await
 }
 
-#[derive(Deserialize, ToSchema)]
-#[serde(deny_unknown_fields)]
-#[schema(example = json!({"customer": "u42", "items": [{"sku": "mug", "quantity": 1}]}))]
-struct BuyNow {
-    #[schema(min_items = 1, max_items = 500)]
-    items: Vec<Item>,
-    discount_code: Option<Code>,
-    /// The shop's default if left out.
-    currency: Option<Currency>,
-    #[serde(default)]
-    attributes: Attributes,
-    /// Needed if a product or the code is limited for each customer.
-    customer: Option<CustomerId>,
-    tax: Option<Amount>,
-    shipping: Option<Amount>,
-    balance: Option<BalanceId>,
-    hold_seconds: Option<HoldSeconds>,
+with_basket! {
+    #[schema(example = json!({"customer": "u42", "items": [{"sku": "mug", "quantity": 1}]}))]
+    struct BuyNow {
+        tax: Option<TaxInput>,
+        shipping: Option<Amount>,
+        balance: Option<BalanceId>,
+        hold_seconds: Option<HoldSeconds>,
+    }
 }
 
 /// Order without a cart
 ///
 /// For flash sales. Once a SKU is sold out, buyers are turned away without a transaction.
 #[utoipa::path(post, path = "/v1/orders", request_body = BuyNow, responses((status = 201, body = OrderView)))]
-async fn buy_now(State(app): State<App>, _: Backend, Write(body, ticket): Write<BuyNow>) -> Answer {
-    let BuyNow {
-        items,
-        discount_code,
-        currency,
-        attributes,
-        customer,
-        tax,
-        shipping,
-        balance,
-        hold_seconds,
-    } = body;
-    if !(1..=MAX_LINES).contains(&items.len()) {
-        return Err(Problem::invalid(format!("items: an order has 1 to {MAX_LINES}")));
-    }
-    let basket = Basket { items, discount_code, currency, attributes };
-    let command = Command::BuyNow(Box::new((
-        basket,
-        Checkout { customer, tax, shipping, balance, hold_seconds },
-    )));
+async fn buy_now(
+    State(app): State<App>,
+    _: Backend,
+    Write(mut body, ticket): Write<BuyNow>,
+) -> Answer {
+    let basket = body.take_basket(1)?;
+    let BuyNow { tax, shipping, balance, hold_seconds, .. } = body;
+    let checkout = Checkout { customer: None, tax, shipping, balance, hold_seconds };
+    let command = Command::BuyNow(Box::new((basket, checkout)));
     Ok(respond::written(
         StatusCode::CREATED,
         app.engine.buy_now(ticket.request(&Caller::Backend, command)).await?,

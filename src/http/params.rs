@@ -10,9 +10,12 @@ use super::problem::{Answer, Problem};
 /// The last parameter in the path.
 pub struct Param<T>(pub T);
 
+/// The first of two.
+pub struct FirstParam<T>(pub T);
+
 pub struct Query<T>(pub T);
 
-pub async fn path_param<T: DeserializeOwned>(
+async fn path_param<T: DeserializeOwned>(
     parts: &mut Parts,
     pick: fn(&RawPathParams) -> Option<&str>,
 ) -> Answer<T> {
@@ -29,6 +32,14 @@ impl<T: DeserializeOwned> FromRequestParts<App> for Param<T> {
 
     async fn from_request_parts(parts: &mut Parts, _: &App) -> Answer<Self> {
         path_param(parts, |params| params.iter().last().map(|(_, value)| value)).await.map(Self)
+    }
+}
+
+impl<T: DeserializeOwned> FromRequestParts<App> for FirstParam<T> {
+    type Rejection = Problem;
+
+    async fn from_request_parts(parts: &mut Parts, _: &App) -> Answer<Self> {
+        path_param(parts, |params| params.iter().next().map(|(_, value)| value)).await.map(Self)
     }
 }
 

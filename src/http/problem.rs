@@ -147,6 +147,7 @@ impl Cause {
                 R::Invalid { .. }
                 | R::UnknownSku { .. }
                 | R::UnknownDiscount { .. }
+                | R::UnknownShippingMethod { .. }
                 | R::UnknownBalance { .. }
                 | R::CustomerRequired
                 | R::IdempotencyKeyReused => StatusCode::UNPROCESSABLE_ENTITY,

@@ -9,7 +9,7 @@ use super::etag::Tags;
 use super::problem::{Answer, Problem};
 use super::views::Shown;
 use super::{App, etag};
-use crate::engine::Source;
+use crate::engine::{self, Source};
 use crate::shop::{request::Outcome, subject::Resource, subject::Subject};
 
 pub const REPLAYED: HeaderName = HeaderName::from_static("idempotent-replayed");
@@ -50,7 +50,7 @@ pub fn mark_replay(mut response: Response, replayed: bool) -> Response {
     response
 }
 
-/// `status` gives way to 201 if an order was made.
+/// `status` gives way to 201 if something new was made.
 pub fn written(status: StatusCode, outcome: Outcome) -> Response {
     let status = if outcome.created { StatusCode::CREATED } else { status };
     mark_replay(resource(status, outcome.resource), outcome.replayed)
@@ -66,10 +66,14 @@ pub fn mark_source(mut response: Response, source: Source) -> Response {
     response
 }
 
+pub fn found(result: engine::Result<Resource>, source: Source) -> Response {
+    let response = result.map(|found| resource(StatusCode::OK, found)).map_err(Problem::from);
+    mark_source(response.into_response(), source)
+}
+
 pub async fn read(app: App, subject: Subject) -> Answer {
     let (result, source) = app.engine.read(subject).await;
-    let response = result.map(|found| resource(StatusCode::OK, found)).map_err(Problem::from);
-    Ok(mark_source(response.into_response(), source))
+    Ok(found(result, source))
 }
 
 pub fn unless_unchanged(mut response: Response, if_none_match: Option<Tags>) -> Response {

@@ -118,7 +118,7 @@ impl Connection {
         let refused_a_body = &AtomicBool::new(false);
         let service = hyper::service::service_fn(move |mut request: Request<Incoming>| {
             let (visit, has_body) = (Visit::begin(&request), !request.body().is_end_stream());
-            if visit.area == Area::CartWrite {
+            if !request.method().is_safe() {
                 request.extensions_mut().insert(Peer(peer));
             }
             let handling =

@@ -13,9 +13,10 @@ use serde_json::Value;
 
 use super::auth::unauthorized;
 use super::problem::{Answer, Problem, RequestError};
+use super::shopper::Shopper;
 use crate::json::{Json, may_hide_json};
 use crate::outbound;
-use crate::values::{CartId, Token, digest};
+use crate::values::{CartId, Group, Token, digest};
 
 /// Signs and checks guest tokens. A token is the cart's id and a signature, so nothing is stored.
 pub struct Guests(Vec<hmac::Key>);
@@ -57,6 +58,8 @@ pub struct JwtConfig {
     pub audience_claim: String,
     /// The claim that names the cart.
     pub cart_claim: String,
+    /// The claim that names the customer group, if one does.
+    pub group_claim: Option<String>,
 }
 
 const LEEWAY_SECONDS: u64 = 5;
@@ -73,7 +76,7 @@ pub struct Jwts {
     key_set: RwLock<Option<Arc<KeySet>>>,
     last_fetch: tokio::sync::Mutex<Option<Instant>>,
     /// A signature takes far longer to check than a cart takes to read.
-    verified: quick_cache::sync::Cache<Token, (CartId, Instant)>,
+    verified: quick_cache::sync::Cache<Token, (Shopper, Instant)>,
 }
 
 struct KeySet {
@@ -97,12 +100,12 @@ impl Jwts {
         })
     }
 
-    pub async fn verify(&self, token: &str) -> Answer<CartId> {
+    pub async fn verify(&self, token: &str) -> Answer<Shopper> {
         let token_digest = digest(&[token.as_bytes()]);
-        if let Some((cart, _)) =
+        if let Some((shopper, _)) =
             self.verified.get(&token_digest).filter(|(_, until)| Instant::now() < *until)
         {
-            return Ok(cart);
+            return Ok(shopper);
         }
         let claims = Box::pin(self.claims(token)).await?;
         let name = &self.config.cart_claim;
@@ -113,13 +116,33 @@ impl Jwts {
             .map_err(|rule| {
                 unauthorized(format!("the token's \"{name}\" must name a cart, and {rule}"))
             })?;
+        let shopper = Shopper { cart, group: self.group(&claims)? };
         let seconds_left = (claims["exp"].as_f64().unwrap_or_default() as u64)
             .saturating_sub(jsonwebtoken::get_current_timestamp());
         self.verified.insert(
             token_digest,
-            (cart.clone(), Instant::now() + RECHECK_AFTER.min(Duration::from_secs(seconds_left))),
+            (
+                shopper.clone(),
+                Instant::now() + RECHECK_AFTER.min(Duration::from_secs(seconds_left)),
+            ),
         );
-        Ok(cart)
+        Ok(shopper)
+    }
+
+    pub fn names_groups(&self) -> bool {
+        self.config.group_claim.is_some()
+    }
+
+    /// Of a list, the first.
+    fn group(&self, claims: &Value) -> Answer<Option<Group>> {
+        let Some(name) = &self.config.group_claim else { return Ok(None) };
+        let claim = if claims[name].is_array() { &claims[name][0] } else { &claims[name] };
+        if claim.is_null() || claim == "" {
+            return Ok(None);
+        }
+        Group::parse(claim.as_str().unwrap_or_default()).map(Some).map_err(|rule| {
+            unauthorized(format!("the token's \"{name}\" must name a group, and {rule}"))
+        })
     }
 
     async fn claims(&self, token: &str) -> Answer<Value> {

@@ -21,10 +21,10 @@ pub async fn expire_orders(engine: &Arc<Engine>) -> Result<()> {
     loop {
         let lapsed = engine.store.session().await?.lapsed_orders(&after, COMMANDS_AT_ONCE).await?;
         let expire = |(_, id): &(Time, OrderId)| Command::Order(id.clone(), OrderChange::Expire);
-        let (engine, commands) = (engine.clone(), lapsed.iter().map(expire).collect());
-        let expiry = tokio::spawn(async move {
-            if let Err(error) = engine.carry_out(commands).await {
-                engine.background.report("expiry", &error);
+        let (shared, commands) = (engine.clone(), lapsed.iter().map(expire).collect());
+        let expiry = engine.background.spawn(async move {
+            if let Err(error) = shared.carry_out(commands).await {
+                shared.background.report("expiry", &error);
             }
         });
         // Orders that wait for a lock go on in that task, and must not delay the ones after them.
@@ -34,6 +34,12 @@ pub async fn expire_orders(engine: &Arc<Engine>) -> Result<()> {
             None => return Ok(()),
         }
     }
+}
+
+/// Adds the uses that orders have appended to their discounts' counts, which keeps that table small.
+pub async fn count_uses(engine: &Arc<Engine>) -> Result<()> {
+    let uncounted = engine.store.write_session().await?.sum_use_changes().await?;
+    engine.carry_out(uncounted.into_iter().map(Command::CountUses).collect()).await
 }
 
 pub async fn keep_house(

@@ -34,6 +34,7 @@ pub fn start(engine: &Arc<Engine>, Chores { idle_carts, keep_events, webhook }: 
     engine.repeat("expiry", quarter_second, async |engine| {
         housekeeping::expire_orders(&engine).await
     });
+    engine.repeat("use counts", second, async |engine| housekeeping::count_uses(&engine).await);
     engine.repeat("read counts", second, async |engine| status::share_read_counts(&engine).await);
     engine.repeat("catalog audit", 10 * second, async |engine| {
         audit::audit_catalog_copy(&engine).await

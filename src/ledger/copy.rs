@@ -4,7 +4,7 @@ use parking_lot::Mutex;
 
 use super::{AnyRecord, KeyOf};
 
-/// A bounded copy of the products and discounts, each at least as new as the copy's revision.
+/// A bounded copy of the products and the pricing rules, each at least as new as the copy's revision.
 pub struct CatalogCopy<R: AnyRecord> {
     pub id: u64,
     /// Held while entries come or go, so that a slow load cannot undo a catch-up.
@@ -17,7 +17,7 @@ pub struct CatalogCopy<R: AnyRecord> {
 struct EntryWeight;
 
 /// Roughly, for a product with one price and a short name.
-const USUAL_BYTES: u64 = 256;
+const USUAL_BYTES: u64 = 384;
 
 impl<R: AnyRecord> quick_cache::Weighter<KeyOf<R>, Option<R>> for EntryWeight {
     fn weight(&self, key: &KeyOf<R>, record: &Option<R>) -> u64 {
@@ -56,11 +56,17 @@ impl<R: AnyRecord> CatalogCopy<R> {
         }
     }
 
-    /// Moves on to `target`, given all the keys that changed on the way.
-    pub fn catch_up(&self, target: i64, changed: &[KeyOf<R>]) {
+    /// Moves on to `target`, given all the keys that changed on the way. `list_with` names a list
+    /// in the copy that has the old record of a key.
+    pub fn catch_up(
+        &self,
+        target: i64,
+        changed: &[KeyOf<R>],
+        list_with: impl Fn(&KeyOf<R>) -> Option<KeyOf<R>>,
+    ) {
         let mut revision = self.revision.lock();
-        for key in changed {
-            self.entries.remove(key);
+        for key in changed.iter().cloned().chain(changed.iter().filter_map(list_with)) {
+            self.entries.remove(&key);
         }
         *revision = target.max(*revision);
     }

@@ -14,7 +14,7 @@ use foldhash::HashMap;
 pub use copy::CatalogCopy;
 pub use record::{AnyRecord, Entity, Key, KeyOf};
 
-use crate::values::{Currency, Time};
+use crate::values::{Country, Currency, Time};
 
 /// How firmly a rule needs a record. Each level also serves the ones before it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -75,6 +75,8 @@ pub struct Ledger<R: AnyRecord> {
     pub now: Time,
     /// The currency of a cart that has not chosen one.
     pub currency: Currency,
+    /// The destination of a cart that has not chosen one.
+    pub country: Option<Country>,
     /// The rows to append.
     pub entries: Vec<R::Entry>,
     /// Which copy of the catalog this began on, and its revision then. Its prices are no older.
@@ -94,6 +96,7 @@ impl<R: AnyRecord> Ledger<R> {
         Self {
             now,
             currency,
+            country: None,
             entries: Vec::new(),
             catalog_stamp: (catalog.id, catalog.revision()),
             catalog,

@@ -6,7 +6,7 @@ use foldhash::HashMap;
 use super::cell::Cell;
 use super::names::Field;
 use super::table::{Row, Table};
-use super::{Reading, Sheet, listing, price, tally, variant};
+use super::{Reading, Sheet, listing, price, tally, traits, variant};
 use crate::shop::catalog::listing::{ListedStock, Listing};
 use crate::values::{Name, Sku};
 
@@ -110,6 +110,7 @@ fn read_variant(row: &Row, sku: Sku, product: &Product) -> Reading<Listing> {
     let mut own = listing::without_name(row, sku)?;
     own.name = shared.name.clone().map(|title| name(row, title)).transpose()?;
     own.limit_per_customer = own.limit_per_customer.or(shared.limit_per_customer);
+    own.traits = traits::inherit(own.traits, &Ok(shared.traits.clone()))?;
     own.stock = match (shared.stock, own.stock) {
         (ListedStock::Untracked, _) => ListedStock::Untracked,
         (_, ListedStock::Blank) if product.tracks_variants => ListedStock::Tracked,
@@ -124,8 +125,11 @@ fn read_variant(row: &Row, sku: Sku, product: &Product) -> Reading<Listing> {
     let is_stated = |field| row.filled(field).is_some_and(|cell| !cell.is_zero());
     let repeats_price = row.is(Field::Type, "sku") && row.text(Field::Price) == product.price;
     let has_price = is_stated(Field::Price) && !repeats_price;
-    if !has_price && !is_stated(Field::SalePrice) {
+    if !has_price {
         own.prices.clone_from(&shared.prices);
+        if !is_stated(Field::SalePrice) {
+            own.sales.clone_from(&shared.sales);
+        }
     }
     let rule = product.rules.get(&own.sku);
     if let Some(rule) = rule
@@ -133,8 +137,10 @@ fn read_variant(row: &Row, sku: Sku, product: &Product) -> Reading<Listing> {
     {
         own.prices = match cell.text.strip_prefix("[FIXED]") {
             Some(text) => vec![Cell { text, ..cell }.price(None)?],
-            None => price::read(rule).map_err(|_| unclear(rule.record.number))?,
+            None => price::read(rule).map_err(|_| unclear(rule.record.number))?.0,
         };
+        // The rule's price takes the place of the product's sale too.
+        own.sales.iter_mut().for_each(|(_, sale)| *sale = None);
     }
     let ruled = rule.map_or(Ok(None), listing::on_sale)?;
     own.on_sale = [shared.on_sale, listing::on_sale(row)?, ruled].into_iter().flatten().min();

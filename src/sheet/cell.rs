@@ -106,7 +106,7 @@ impl<'a> Cell<'a> {
     }
 
     /// Refuses text that was lost before the file got here.
-    fn intact(self) -> Reading<Self> {
+    pub fn intact(self) -> Reading<Self> {
         if self.text.contains(char::REPLACEMENT_CHARACTER) {
             Err(self.refuse("is not UTF-8: save the file as CSV UTF-8"))
         } else if self.text.starts_with('#') && self.is(FORMULA_ERRORS) {
@@ -192,7 +192,7 @@ impl<'a> Cell<'a> {
     }
 
     /// Chooses between the readings of a number whose unit has so many `decimals`.
-    fn settle(self, number: Number, decimals: u32) -> Reading<Decimal> {
+    pub fn settle(self, number: Number, decimals: u32) -> Reading<Decimal> {
         let (mark, fraction) = match number {
             Number::Certain(value, _) => return Ok(value),
             Number::Ambiguous { mark, fraction } => (mark, fraction),

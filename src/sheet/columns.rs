@@ -17,6 +17,8 @@ pub struct Columns {
     pub sale_currency: Option<Currency>,
     pub options: Vec<usize>,
     pub location_stocks: Vec<usize>,
+    pub categories: Vec<usize>,
+    pub has_traits: bool,
     /// Two columns that have the same claim to one field.
     pub clash: Option<(usize, usize)>,
     indexes: [Option<usize>; Field::COUNT],
@@ -36,6 +38,8 @@ impl Columns {
             sale_currency: None,
             options: Vec::new(),
             location_stocks: Vec::new(),
+            categories: Vec::new(),
+            has_traits: false,
             clash: None,
             indexes: [None; Field::COUNT],
         };
@@ -49,6 +53,9 @@ impl Columns {
                 (Field::OptionValue, ..) if columns.options.len() == MAX_OPTIONS => continue,
                 (Field::OptionValue, ..) => columns.options.push(index),
                 (Field::LocationStock, ..) => columns.location_stocks.push(index),
+                (Field::Categories, ..) => columns.categories.push(index),
+                // A product's further images have columns of their own.
+                (Field::Image, _, Some(_)) => continue,
                 (.., Some((taken_as, taken_by))) => {
                     columns.clash =
                         columns.clash.or((taken_as == place).then_some((taken_by, index)));
@@ -61,6 +68,7 @@ impl Columns {
             }
             columns.fields[index] = Some(field);
         }
+        columns.has_traits = columns.fields.iter().flatten().any(|field| field.is_trait());
         columns.sale_currency =
             columns.index(Field::SalePrice).and_then(|index| header[index].currency.clone());
         columns.options.sort_by_key(|index| header[*index].number());

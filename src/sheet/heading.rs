@@ -50,7 +50,8 @@ impl FromStr for ColumnChoice {
             return Err(format!(
                 "a column cannot be read as \"{meaning:.40}\": write ignore, sku, name, price, \
                  price_EUR, sale_price, sale_start, sale_end, currency, stock, location_stock, \
-                 stock_status, tracked, backorder, location, status, limit_per_customer or option"
+                 stock_status, tracked, backorder, location, status, limit_per_customer, option, tags, \
+                 categories, grams, weight_kg, weight_lb, weight_oz, digital, tax_class or image"
             ));
         }
         Ok(Self { column, read_as: Some(meaning) })

@@ -3,7 +3,7 @@
 use super::cell::Cell;
 use super::names::Field;
 use super::table::Row;
-use super::{Reading, price, stock};
+use super::{Reading, price, stock, traits};
 use crate::shop::catalog::listing::Listing;
 use crate::values::Sku;
 
@@ -14,7 +14,7 @@ pub fn read(row: &Row, sku: Sku) -> Reading<Listing> {
 
 /// Leaves out the name and the status, which a variant may have from its product.
 pub fn without_name(row: &Row, sku: Sku) -> Reading<Listing> {
-    let prices = price::read(row)?;
+    let (prices, sales) = price::read(row)?;
     let (stock, backorder) = stock::read(row)?;
     let limit_per_customer = row.read(Field::Limit, Cell::limit)?;
     Ok(Listing {
@@ -26,6 +26,8 @@ pub fn without_name(row: &Row, sku: Sku) -> Reading<Listing> {
         stock,
         backorder,
         limit_per_customer,
+        sales,
+        traits: traits::read(row)?,
     })
 }
 

@@ -3,6 +3,7 @@
 mod bigcommerce;
 mod cell;
 mod columns;
+mod date;
 mod heading;
 mod listing;
 mod magento;
@@ -15,6 +16,7 @@ mod shopify;
 mod stock;
 mod table;
 mod tally;
+mod traits;
 mod unread;
 mod variant;
 mod woocommerce;
@@ -87,6 +89,7 @@ pub fn read(
             "two columns, \"{first}\" and \"{second}\", mean the same: remove or rename one"
         )));
     }
+    traits::settle_weight_column(&mut table);
     let columns = unread::account(&table)?;
     let sheet = match table.columns.format {
         Format::Plain | Format::MagentoStock => plain::read(&table),

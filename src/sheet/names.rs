@@ -44,6 +44,21 @@ pub enum Field {
     Published,
     Limit,
     Location,
+    Tags,
+    /// A file may have several.
+    Categories,
+    /// With its unit in each cell.
+    Weight,
+    Grams,
+    Kilograms,
+    Pounds,
+    Ounces,
+    Digital,
+    Shipped,
+    TaxClass,
+    Taxable,
+    VariantImage,
+    Image,
     Sku,
     Name,
     Title,
@@ -64,6 +79,11 @@ impl Field {
     /// Whether it bears on price, stock, status or a limit.
     pub fn bears_on_selling(self) -> bool {
         self as usize <= Self::Limit as usize
+    }
+
+    /// Whether it is one of those that `traits` reads.
+    pub fn is_trait(self) -> bool {
+        (Self::Tags as usize..=Self::Image as usize).contains(&(self as usize))
     }
 }
 
@@ -146,6 +166,20 @@ pub const NAMES: &[(&[Format], Meaning, &str)] = &[
     (ANY, Read(Field::Status), "status"),
     (ANY, Read(Field::Published), "published publishedononlinestore active publicado veroffentlicht publie"),
     (ANY, Read(Field::Limit), "limitpercustomer maxpercustomer"),
+    (ANY, Read(Field::Tags), "tags tag etiquetas schlagworter etiquettes"),
+    (ANY, Read(Field::Categories), "categories category productcategory collection collections categorias kategorien"),
+    (&[Shopify], Read(Field::Categories), "type"),
+    (ANY, Read(Field::Grams), "grams variantgrams weightvaluegrams weightg weightgrams weightingrams pesog gewichtg poidsg"),
+    (ANY, Read(Field::Kilograms), "weightkg weightinkg pesokg gewichtkg poidskg"),
+    (ANY, Read(Field::Pounds), "weightlbs weightlb pesolbs gewichtlbs poidslbs"),
+    (ANY, Read(Field::Ounces), "weightoz pesooz gewichtoz poidsoz"),
+    (ANY, Read(Field::Weight), "weight productweight"),
+    (ANY, Read(Field::Digital), "digital virtual"),
+    (ANY, Read(Field::Shipped), "requiresshipping variantrequiresshipping"),
+    (ANY, Read(Field::TaxClass), "taxclass taxclassname producttaxclass clasedeimpuesto steuerklasse classedetva"),
+    (ANY, Read(Field::Taxable), "taxable varianttaxable chargetax taxstatus estadodelimpuesto steuerstatus etatdelatva"),
+    (ANY, Read(Field::VariantImage), "variantimage variantimageurl"),
+    (ANY, Read(Field::Image), "image imageurl imagesrc productimageurl images baseimage productimageurl# imagenes bilder"),
     (&[Plain, Shopify], Read(Field::Handle), "handle urlhandle"),
     (&[Plain, WooCommerce, BigCommerce], Read(Field::Id), "id productid"),
     (&[Plain, WooCommerce], Read(Field::Parent), "parent parentsku superior ubergeordnetesprodukt"),
@@ -170,8 +204,8 @@ pub const NAMES: &[(&[Format], Meaning, &str)] = &[
     (ANY, Harmless, "*lowstock* minstock minimumstock maxstock maximumstock <reorder> stockvalue inventoryvalue \
         stockcode packqty packquantity caseqty casequantity boxqty boxquantity <incoming> \
         cantidaddebajoinventario geringelagermenge mengefurgeringenbestand montantdestockfaible"),
-    // Tax, downloads, and where a storefront shows things.
-    (ANY, Harmless, "taxstatus estadodelimpuesto steuerstatus etatdelatva download* limitededescargas \
+    // Downloads, and where a storefront shows things.
+    (ANY, Harmless, "download* limitededescargas \
         limitedetelechargement visibilityincatalog visibilidadenelcatalogo sichtbarkeitimkatalog \
         visibilitedanslecatalogue attribute#visible atributovisible# attribut#sichtbar attribut#visible"),
     (&[Shopify], Harmless, "<total> *metafieldsshopify* googleshopping*"),

@@ -5,7 +5,8 @@ use foldhash::{HashMap, HashSet};
 
 use super::names::Field;
 use super::table::{Row, Table};
-use super::{Sheet, listing, tally, variant};
+use super::{Reading, Sheet, listing, tally, traits, variant};
+use crate::shop::catalog::listing::Traits;
 use crate::values::Name;
 
 /// The columns by which a variant may refer to its product.
@@ -17,6 +18,7 @@ struct First {
     row: u64,
     /// `None` for a draft, whose variants must not be put on sale.
     name: Option<Name>,
+    traits: Reading<Option<Box<Traits>>>,
 }
 
 pub fn read(table: &Table) -> Sheet {
@@ -27,6 +29,7 @@ pub fn read(table: &Table) -> Sheet {
         let with_options = |name| variant::name(name, &variant::options(row)?, " / ");
         if let Some(first) = firsts.get(&row.record.number) {
             listing.name_if_new = first.name.clone().map(with_options).transpose()?;
+            listing.traits = traits::inherit(listing.traits, &first.traits)?;
         } else if has_variants.contains(&row.record.number) {
             listing.name = listing.name.map(with_options).transpose()?;
         }
@@ -46,7 +49,7 @@ fn first_rows(table: &Table) -> HashMap<u64, First> {
     }
     let describe = |row: &Row| {
         let name = row.title()?.name().ok().filter(|_| listing::on_sale(row) != Ok(Some(false)));
-        Some(First { row: row.record.number, name })
+        Some(First { row: row.record.number, name, traits: traits::read(row) })
     };
     let mut referred = HashMap::default();
     for row in table.rows().filter(|_| has_references) {

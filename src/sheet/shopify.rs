@@ -6,8 +6,8 @@ use foldhash::HashMap;
 use super::cell::Cell;
 use super::names::{Field, Format, Meaning};
 use super::table::{Row, Table};
-use super::{Reading, Sheet, Unreadable, listing, tally, variant};
-use crate::shop::catalog::listing::Listing;
+use super::{Reading, Sheet, Unreadable, listing, tally, traits, variant};
+use crate::shop::catalog::listing::{Listing, Traits};
 use crate::values::{Name, Sku, digest};
 
 /// Leaves room for a digest within the 255 bytes of a SKU.
@@ -18,6 +18,7 @@ struct Product {
     row: u64,
     title: Reading<Option<Name>>,
     on_sale: Reading<Option<bool>>,
+    traits: Reading<Option<Box<Traits>>>,
 }
 
 pub fn wrote(table: &Table) -> bool {
@@ -83,6 +84,11 @@ fn read_products(table: &Table) -> Sheet {
         row: row.record.number,
         title: row.title().map(Cell::name).transpose(),
         on_sale: on_sale(row),
+        // The rest of the first row is its own variant's.
+        traits: traits::read(row).map(|own| {
+            let image = row.filled(Field::Image).map(|cell| cell.unescaped().into());
+            own.map(|own| Traits { tags: own.tags, image, ..Traits::default() }.into())
+        }),
     };
     // A pass of its own, because sorting the sheet moves variants above their first row.
     let mut products = HashMap::default();
@@ -120,11 +126,17 @@ fn read_products(table: &Table) -> Sheet {
             (own, _) => own.map(Cell::name).transpose()?,
         };
         let name = title.map(|title| variant::name(title, &variant::options(row)?, " / "));
-        Ok(Listing {
-            name: name.transpose()?,
-            on_sale: status(row)?,
-            ..listing::without_name(row, sku)?
-        })
+        let mut own = listing::without_name(row, sku)?;
+        if let Some(first) = products.get(&handle(row)) {
+            // A later row's image is the product's second or third, and not this variant's.
+            if let Some(traits) =
+                own.traits.as_mut().filter(|_| row.filled(Field::VariantImage).is_none())
+            {
+                traits.image = None;
+            }
+            own.traits = traits::inherit(own.traits, &first.traits)?;
+        }
+        Ok(Listing { name: name.transpose()?, on_sale: status(row)?, ..own })
     })
 }
 

@@ -8,7 +8,7 @@ use foldhash::HashMap;
 use super::cell::shorten;
 use super::names::Field;
 use super::table::Row;
-use super::{Problem, Reading, Sheet};
+use super::{Problem, Reading, Sheet, traits};
 use crate::shop::catalog::listing::{ListedStock, Listing};
 use crate::values::{Sku, Units};
 
@@ -106,6 +106,21 @@ fn join(listing: &mut Listing, other: Listing, adds_up: bool) -> Result<(), &'st
             Some(_) => {}
             None => listing.prices.push((currency, amount)),
         }
+    }
+    for (currency, sale) in other.sales {
+        match listing.sales.iter().find(|(listed, _)| *listed == currency) {
+            Some((_, listed)) if *listed != sale => return Err("sale price"),
+            Some(_) => {}
+            None => listing.sales.push((currency, sale)),
+        }
+    }
+    if let Some(other) = other.traits {
+        let traits = listing.traits.get_or_insert_default();
+        agree(&mut traits.grams, other.grams, "weight")?;
+        agree(&mut traits.digital, other.digital, "need for shipping")?;
+        agree(&mut traits.tax_class, other.tax_class.clone(), "tax class")?;
+        listing.traits =
+            traits::inherit(listing.traits.take(), &Ok(Some(other))).or(Err("tags"))?;
     }
     agree(&mut listing.name, other.name, "name")?;
     listing.name_if_new = listing.name_if_new.take().or(other.name_if_new);

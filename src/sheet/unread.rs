@@ -62,6 +62,7 @@ pub fn account(table: &Table) -> Result<ColumnUse, Unreadable> {
     let states_something = |field: &Field| {
         field.bears_on_selling()
             && !matches!(field, Field::Currency | Field::SaleStart | Field::SaleEnd)
+            || field.is_trait()
             || matches!(field, Field::Name | Field::Title)
     };
     if !fields.iter().flatten().any(states_something) {

@@ -5,8 +5,8 @@ use foldhash::HashMap;
 use super::cell::Cell;
 use super::names::Field;
 use super::table::{Row, Table};
-use super::{Reading, Sheet, listing, tally, variant};
-use crate::shop::catalog::listing::Listing;
+use super::{Reading, Sheet, listing, tally, traits, variant};
+use crate::shop::catalog::listing::{Listing, Traits};
 use crate::values::{Name, Sku};
 
 const SOLD: &[&str] = &["simple", "variation", "downloadable", "virtual"];
@@ -18,6 +18,7 @@ struct Parent {
     name: Option<Name>,
     is_draft: bool,
     holds_stock: bool,
+    traits: Option<Reading<Option<Box<Traits>>>>,
 }
 
 /// A plain sheet may have a Type column too, so that column alone does not tell.
@@ -36,6 +37,7 @@ pub fn read(table: &Table) -> Sheet {
             name: name(&row).unwrap_or(None),
             is_draft: listing::on_sale(&row) == Ok(Some(false)),
             holds_stock: row.filled(Field::Stock).is_some(),
+            traits: Some(traits::read(&row)),
         };
         let references =
             [listing::sku_or_id(&row).ok(), listing::id(&row).ok()].into_iter().flatten();
@@ -70,7 +72,11 @@ fn product(row: &Row, sku: Sku, parent: &Parent) -> Reading<Listing> {
         name => name,
     };
     let on_sale = if parent.is_draft { Some(false) } else { listing::on_sale(row)? };
-    Ok(Listing { name, on_sale, ..listing::without_name(row, sku)? })
+    let mut own = listing::without_name(row, sku)?;
+    if let Some(shared) = &parent.traits {
+        own.traits = traits::inherit(own.traits, shared)?;
+    }
+    Ok(Listing { name, on_sale, ..own })
 }
 
 fn name(row: &Row) -> Reading<Option<Name>> {

@@ -8,4 +8,6 @@ pub struct Receipt {
     pub fingerprint: Token,
     pub order_id: Option<OrderId>,
     pub created: bool,
+    /// What else it takes to give the same answer again.
+    pub detail: Option<Token>,
 }

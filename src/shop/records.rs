@@ -6,7 +6,8 @@ use serde::{Deserialize, Serialize};
 
 use super::balance::{Balance, Movement};
 use super::cart::Cart;
-use super::catalog::{Catalog, CodeUses, Product, Spellings};
+use super::catalog::{Catalog, WHOLE_LIST};
+use super::discount::{CodeUses, CustomerUses, IssuedCode, Spellings, UseChange, UseCount};
 use super::event::Event;
 use super::job::Job;
 use super::order::{Customer, Order, Purchases};
@@ -14,8 +15,10 @@ use super::receipt::Receipt;
 use super::refusal::Refusal;
 use super::stock::Stock;
 use crate::ledger::{self, AnyRecord, Entity};
-use crate::pricing::Discount;
-use crate::values::{BalanceId, CartId, Code, CustomerId, OrderId, Sku, Token};
+use crate::pricing::{
+    AutomaticDiscounts, Discount, Product, ShippingMethod, ShippingMethods, TaxZone, TaxZones,
+};
+use crate::values::{BalanceId, CartId, Code, CustomerId, OrderId, RuleId, Sku, Token};
 
 /// Hands the list to another macro. `store` takes it too, so a kind with no tables does not compile.
 ///
@@ -31,15 +34,26 @@ macro_rules! with_record_kinds {
                 Catalog by Token, shared: true;
                 CodeUses by Code, shared: true;
                 Order by OrderId, shared: false;
+                IssuedCode by Code, shared: false;
+                CustomerUses by Token, shared: false;
             }
             // In each instance's copy of the catalog. Each has a `revision`, with the index `by_revision`.
             catalog {
                 Product by Sku, shared: false;
                 Discount by Code, shared: false;
+                ShippingMethod by RuleId, shared: false;
+                TaxZone by RuleId, shared: false;
+            }
+            // In that copy too. Each has all the records of one kind that a cart may meet unasked.
+            lists {
+                AutomaticDiscounts by Token, shared: false;
+                ShippingMethods by Token, shared: false;
+                TaxZones by Token, shared: false;
             }
             // In MySQL alone.
             mysql {
                 Spellings by Code, shared: false;
+                UseCount by Code, shared: false;
                 Customer by CustomerId, shared: false;
                 Purchases by CustomerId, shared: false;
                 Balance by BalanceId, shared: false;
@@ -54,18 +68,23 @@ pub(crate) use with_record_kinds;
 /// A record that says in which revision of the catalog it last changed.
 pub trait CatalogEntry: Entity<Record = Record> + Clone {
     fn revision(&mut self) -> &mut i64;
+    /// A withdrawn record keeps its row, by which other instances learn that it has gone.
+    fn withdraw(&mut self);
+    fn is_withdrawn(&self) -> bool;
 }
 
 macro_rules! declare_records {
     (
         redis { $($cached:ident by $cached_id:ty, shared: $cached_sharing:literal;)* }
         catalog { $($copied:ident by $copied_id:ty, shared: $copied_sharing:literal;)* }
+        lists { $($list:ident by $list_id:ty, shared: $list_sharing:literal;)* }
         mysql { $($other:ident by $other_id:ty, shared: $other_sharing:literal;)* }
     ) => {
         #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
         pub enum Record {
             $($cached(Arc<$cached>),)*
             $(#[serde(skip)] $copied(Arc<$copied>),)*
+            $(#[serde(skip)] $list(Arc<$list>),)*
             $(#[serde(skip)] $other(Arc<$other>),)*
             /// A stored record with a value that this build does not know, and why.
             #[serde(skip)]
@@ -79,6 +98,10 @@ macro_rules! declare_records {
 
             pub fn is_in_catalog(self) -> bool {
                 matches!(self, $(Self::$copied)|*)
+            }
+
+            pub fn is_copied(self) -> bool {
+                matches!(self, $(Self::$copied)|* | $(Self::$list)|*)
             }
         }
 
@@ -96,11 +119,20 @@ macro_rules! declare_records {
             fn revision(&mut self) -> &mut i64 {
                 &mut self.revision
             }
+
+            fn withdraw(&mut self) {
+                self.withdrawn = true;
+            }
+
+            fn is_withdrawn(&self) -> bool {
+                self.withdrawn
+            }
         })*
 
         declare_records! {
             $($cached by $cached_id, shared: $cached_sharing;)*
             $($copied by $copied_id, shared: $copied_sharing;)*
+            $($list by $list_id, shared: $list_sharing;)*
             $($other by $other_id, shared: $other_sharing;)*
         }
     };
@@ -137,6 +169,19 @@ macro_rules! declare_records {
 
 with_record_kinds!(declare_records);
 
+impl Kind {
+    /// The list that a change to a record of this kind may change.
+    pub fn list(self) -> Option<Key> {
+        let kind = match self {
+            Self::Discount => Self::AutomaticDiscounts,
+            Self::ShippingMethod => Self::ShippingMethods,
+            Self::TaxZone => Self::TaxZones,
+            _ => return None,
+        };
+        Some(Key { kind, id: WHOLE_LIST })
+    }
+}
+
 pub type Key = ledger::Key<Kind>;
 pub type Need = ledger::Need<Record>;
 pub type Slot = ledger::Slot<Record>;
@@ -156,6 +201,7 @@ impl From<Refusal> for Stop {
 pub enum Appended {
     Event(Event),
     Movement(Movement),
+    UseChange(UseChange),
 }
 
 impl From<Event> for Appended {
@@ -173,20 +219,37 @@ impl AnyRecord for Record {
         match self {
             Self::Cart(cart) => 1 + cart.lines.len() + cart.attribute_bytes() / 100,
             Self::Order(order) => order.lines.iter().fold(1, |weight, line| {
-                weight + 1 + (line.name.len() + line.attributes.bytes()) / 100
+                weight
+                    + 1
+                    + (line.name.len() + line.attributes.bytes() + line.details.bytes()) / 100
             }),
-            Self::Product(product) => 1 + product.prices.len() + product.name.len() / 100,
+            Self::Product(product) => {
+                let tags: usize = product.tags.iter().map(|tag| tag.len().max(24)).sum();
+                let details =
+                    product.details.bytes() + 500 * usize::from(!product.details.is_empty());
+                let rows = 1 + product.prices.len() + product.price_rules.len();
+                rows + (product.name.len() + tags + details) / 100
+            }
+            Self::Discount(discount) => {
+                2 + discount.selectors().map(|one| one.size() / 4).sum::<usize>()
+            }
             Self::Purchases(purchases) => 1 + purchases.0.len(),
             _ => 1,
         }
     }
 
     fn is_copied(kind: Kind) -> bool {
-        kind.is_in_catalog()
+        kind.is_copied()
     }
 
     fn listed_in(&self) -> Option<Key> {
-        Some(Purchases::key(&Order::from_record(self)?.customer.as_ref()?.canonical()))
+        match self {
+            Self::Order(order) => Some(Purchases::key(&order.customer.as_ref()?.canonical())),
+            Self::Discount(_) => Kind::Discount.list(),
+            Self::ShippingMethod(_) => Kind::ShippingMethod.list(),
+            Self::TaxZone(_) => Kind::TaxZone.list(),
+            _ => None,
+        }
     }
 
     fn unreadable(&self) -> Option<&str> {

@@ -4,8 +4,8 @@ use serde::Serialize;
 use utoipa::ToSchema;
 
 use super::order::Status;
-use crate::pricing::CodeProblem;
-use crate::values::{BalanceId, Code, Currency, LineId, MAX_MONEY, Money, Sku};
+use crate::pricing::Reason;
+use crate::values::{BalanceId, Code, Currency, LineId, MAX_MONEY, Money, RuleId, Sku, Time};
 
 #[derive(Clone, Debug, PartialEq, thiserror::Error, Serialize, ToSchema)]
 #[serde(tag = "code", rename_all = "snake_case")]
@@ -23,6 +23,8 @@ pub enum Refusal {
     UnknownSku { sku: Sku },
     #[error("\"{sku}\" has been withdrawn")]
     ProductUnavailable { sku: Sku },
+    #[error("\"{sku}\" is on sale from {sells_from}")]
+    NotYetOnSale { sku: Sku, sells_from: Time },
     #[error("\"{sku}\" has no price in {currency}")]
     NoPrice { sku: Sku, currency: Currency },
     #[error("\"{sku}\" has {available} left")]
@@ -48,6 +50,14 @@ pub enum Refusal {
     DiscountUnavailable { discount_code: Code, reason: &'static str },
     #[error("the discount code {discount_code} has been used as often as it may be")]
     DiscountUsedUp { discount_code: Code },
+    #[error("there is no shipping method {shipping_method}")]
+    UnknownShippingMethod { shipping_method: RuleId },
+    #[error(
+        "no shipping method, or not the one that was asked for, takes these goods to this destination"
+    )]
+    NoShipping,
+    #[error("the tax depends on the country, so this order needs a destination")]
+    DestinationRequired,
     #[error("there is no balance {balance}")]
     UnknownBalance { balance: BalanceId },
     #[error("the balance is in {currency}")]
@@ -87,11 +97,18 @@ impl Refusal {
         Self::LimitExceeded { limited, limit, sku: Some(sku.clone()) }
     }
 
-    pub fn for_code(discount_code: Code, problem: CodeProblem) -> Self {
-        match problem {
-            CodeProblem::UsedUp => Self::DiscountUsedUp { discount_code },
-            _ => Self::DiscountUnavailable { discount_code, reason: problem.into() },
-        }
+    /// `None` if the reason leaves the code on a cart, and lets the checkout go ahead without it.
+    pub fn for_code(code: &Code, reason: Reason) -> Option<Self> {
+        let discount_code = code.clone();
+        Some(match reason {
+            Reason::UsedUp => Self::DiscountUsedUp { discount_code },
+            _ => Self::DiscountUnavailable { discount_code, reason: reason.as_lapse()? },
+        })
+    }
+
+    /// Refuses input unless it `makes_sense`.
+    pub fn unless(makes_sense: bool, reason: impl ToString) -> Result<(), Self> {
+        if makes_sense { Ok(()) } else { Err(Self::invalid(reason.to_string())) }
     }
 
     pub fn total_too_large() -> Self {

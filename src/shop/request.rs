@@ -6,7 +6,7 @@ use super::command::Command;
 use super::receipt::Receipt;
 use super::records::{Ledger, Need, Ruling, Stop};
 use super::refusal::Refusal;
-use super::subject::{Resource, Subject};
+use super::subject::Resource;
 use crate::ledger::{Access, Entity};
 use crate::values::Token;
 
@@ -38,7 +38,7 @@ impl Idempotency {
 #[derive(Debug)]
 pub struct Outcome {
     pub resource: Resource,
-    /// Whether the request made a new order.
+    /// Whether the request made something new, such as an order.
     pub created: bool,
     pub replayed: bool,
 }
@@ -77,22 +77,19 @@ impl Request {
                 None => {}
             }
             let outcome = run(ledger)?;
-            let order_id = match &outcome.resource {
-                Resource::Order(id, _) => Some(id.clone()),
-                _ => None,
+            let (order_id, detail) = match &outcome.resource {
+                Resource::Order(id, _) => (Some(id.clone()), None),
+                Resource::Codes { seed, .. } => (None, Some(seed.clone())),
+                _ => (None, None),
             };
-            ledger.put(
-                &locked,
-                Receipt { fingerprint: fingerprint.clone(), order_id, created: outcome.created },
-            );
+            let (fingerprint, created) = (fingerprint.clone(), outcome.created);
+            ledger.put(&locked, Receipt { fingerprint, order_id, created, detail });
             Ok(outcome)
         })
     }
 
     fn replay(&self, ledger: &Ledger, receipt: &Receipt) -> Ruling<Outcome> {
-        let subject =
-            receipt.order_id.clone().map(Subject::Order).or_else(|| self.command.subject());
-        let resource = match subject.map(|subject| subject.show(ledger)) {
+        let resource = match self.command.show_again(ledger, receipt) {
             // The request did succeed, even if what it made has since been withdrawn.
             None | Some(Err(Stop::Refused(_))) => Resource::Nothing,
             Some(shown) => shown?,

@@ -4,16 +4,18 @@ use std::sync::Arc;
 
 use super::balance::Balance;
 use super::cart::{Cart, priced::PricedCart};
-use super::catalog::{CodeUses, Product, discount, listing::Imported};
+use super::catalog::{listing::Imported, revision};
+use super::discount::{IssuedCode, UseCount, code};
 use super::job::{Job, JobKind};
 use super::order::Order;
+use super::quote::QuoteRequest;
 use super::receipt::Receipt;
-use super::records::{Key, Ledger, Record, Ruling};
+use super::records::{CatalogEntry, Key, Ledger, Record, Ruling};
 use super::refusal::Refusal;
 use super::stock::Stock;
 use crate::ledger::{Access, Entity};
-use crate::pricing::Discount;
-use crate::values::{BalanceId, CartId, Code, OrderId, Sku, Token};
+use crate::pricing::{Discount, Product, ShippingMethod, TaxZone};
+use crate::values::{BalanceId, CartId, Code, OrderId, RuleId, Sku, Time, Token};
 
 /// Something that can be shown.
 #[derive(Clone, Debug)]
@@ -22,6 +24,10 @@ pub enum Subject {
     Product(Sku),
     Stock(Sku),
     Discount(Code),
+    IssuedCode(Code),
+    ShippingMethod(RuleId),
+    TaxZone(RuleId),
+    Quote(Arc<QuoteRequest>),
     Balance(BalanceId),
     Order(OrderId),
     Job(JobKind),
@@ -33,10 +39,20 @@ pub enum Subject {
 pub enum Resource {
     Nothing,
     Cart(Arc<PricedCart>),
-    Product(Sku, Arc<Product>, Option<Arc<Stock>>),
+    Quote(Arc<PricedCart>),
+    /// With the time at which it was read.
+    Product(Sku, Arc<Product>, Option<Arc<Stock>>, Time),
     Stock(Sku, Stock),
     /// With its number of uses.
     Discount(Code, Arc<Discount>, i64),
+    IssuedCode(Code, Arc<IssuedCode>),
+    /// Codes that have just been issued, and the secret that those that were made up come from.
+    Codes {
+        seed: Token,
+        codes: Vec<Code>,
+    },
+    ShippingMethod(RuleId, Arc<ShippingMethod>),
+    TaxZone(RuleId, Arc<TaxZone>),
     Balance(Arc<Balance>),
     Order(OrderId, Arc<Order>),
     Job(Arc<Job>),
@@ -49,7 +65,10 @@ impl Subject {
         match self {
             Self::Cart(id) => Cart::key(id),
             Self::Product(sku) | Self::Stock(sku) => Stock::key(sku),
-            Self::Discount(code) => CodeUses::key(code),
+            Self::Discount(id) => UseCount::key(id),
+            Self::IssuedCode(code) => IssuedCode::key(code),
+            Self::Quote(request) => request.cart.as_ref().map_or_else(revision::key, Cart::key),
+            Self::ShippingMethod(_) | Self::TaxZone(_) => revision::key(),
             Self::Balance(id) => Balance::key(id),
             Self::Order(id) => Order::key(id),
             Self::Job(kind) => Job::key(&kind.id()),
@@ -58,35 +77,39 @@ impl Subject {
     }
 
     pub fn show(&self, ledger: &Ledger) -> Ruling<Resource> {
-        fn found<T: Entity<Record = Record>>(
-            ledger: &Ledger,
-            id: &T::Id,
-            resource: &'static str,
-        ) -> Ruling<Arc<T>> {
-            Ok(ledger.get(id, Access::Cached)?.ok_or(Refusal::not_found(resource))?)
-        }
         Ok(match self {
             Self::Cart(id) => {
                 Resource::Cart(PricedCart::get_whole(ledger, id, Access::Cached)?.into())
             }
+            Self::Quote(request) => Resource::Quote(request.price(ledger)?.into()),
             Self::Product(sku) => {
-                let product = found::<Product>(ledger, sku, "product")?;
-                if product.withdrawn {
-                    return Err(Refusal::not_found("product").into());
-                }
-                let stock = ledger.get::<Stock>(sku, Access::Cached)?;
-                Resource::Product(sku.clone(), product, stock)
+                let product = listed(ledger, sku, "product")?;
+                Resource::Product(
+                    sku.clone(),
+                    product,
+                    ledger.get(sku, Access::Cached)?,
+                    ledger.now,
+                )
             }
             Self::Stock(sku) => Resource::Stock(sku.clone(), *found(ledger, sku, "stock record")?),
-            Self::Discount(code) => {
-                let code = &discount::resolve(ledger, code, Access::Cached)?;
-                let discount = found::<Discount>(ledger, code, "discount code")?;
-                if discount.withdrawn {
-                    return Err(Refusal::not_found("discount code").into());
-                }
-                let uses = discount::uses(ledger, code, Access::Cached)?;
-                Resource::Discount(code.clone(), discount, uses)
+            Self::Discount(typed) => {
+                let id = code::resolve(ledger, typed, Access::Cached)?;
+                let discount = listed(ledger, &id, "discount")?;
+                let count = ledger.get::<UseCount>(&id, Access::Cached)?;
+                Resource::Discount(
+                    id,
+                    discount,
+                    count.map_or(0, |count| count.counted + count.uncounted),
+                )
             }
+            Self::IssuedCode(code) => {
+                Resource::IssuedCode(code.clone(), found(ledger, code, "issued code")?)
+            }
+            Self::ShippingMethod(id) => {
+                let method = listed(ledger, id, "shipping method")?;
+                Resource::ShippingMethod(id.clone(), method)
+            }
+            Self::TaxZone(id) => Resource::TaxZone(id.clone(), listed(ledger, id, "tax zone")?),
             Self::Balance(id) => Resource::Balance(found(ledger, id, "balance")?),
             Self::Order(id) => Resource::Order(id.clone(), found(ledger, id, "order")?),
             Self::Receipt(key) => {
@@ -97,4 +120,18 @@ impl Subject {
             }
         })
     }
+}
+
+fn found<T: Entity<Record = Record>>(
+    ledger: &Ledger,
+    id: &T::Id,
+    resource: &'static str,
+) -> Ruling<Arc<T>> {
+    Ok(ledger.get(id, Access::Cached)?.ok_or(Refusal::not_found(resource))?)
+}
+
+/// As `found`, for a record of the catalog, which is not there once it is withdrawn.
+fn listed<T: CatalogEntry>(ledger: &Ledger, id: &T::Id, resource: &'static str) -> Ruling<Arc<T>> {
+    let entry = ledger.get::<T>(id, Access::Cached)?.filter(|entry| !entry.is_withdrawn());
+    Ok(entry.ok_or(Refusal::not_found(resource))?)
 }

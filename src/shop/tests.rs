@@ -9,17 +9,18 @@ use serde_json::{from_value, json};
 
 use super::balance::{Balance, Movement};
 use super::cart::Cart;
-use super::catalog::CodeUses;
 use super::command::{CartChange, Command, OrderChange};
-use super::order::checkout::{Basket, Checkout};
+use super::discount::{CodeUses, CustomerUses, UseCount};
+use super::order::checkout::Checkout;
 use super::order::status::IfStatus;
 use super::order::{Order, Purchase, Purchases, Status};
+use super::quote::Basket;
 use super::records::{Appended, CatalogCopy, Key, Kind, Ledger, Record, Stop};
 use super::request::{Idempotency, Outcome, Request};
 use super::stock::Stock;
 use super::subject::Resource;
 use crate::ledger::Entity;
-use crate::pricing::prorate;
+use crate::pricing::{AutomaticDiscounts, Discount, Trigger, prorate};
 use crate::values::*;
 
 const SKUS: [&str; 3] = ["plain", "limited", "untracked"];
@@ -30,6 +31,8 @@ const MAX_USES: i64 = 3;
 struct Shop {
     records: BTreeMap<Key, Record>,
     movements: Vec<Movement>,
+    /// The sum of each discount's appended uses.
+    uncounted: BTreeMap<Code, i64>,
     orders: Vec<OrderId>,
     now: Time,
 }
@@ -43,21 +46,32 @@ impl Shop {
         self.all::<Order>().filter(|(_, order)| order.status.is_live())
     }
 
+    fn use_count(&self, id: &str) -> UseCount {
+        let counted =
+            self.all::<CodeUses>().find(|(code, _)| *code == id).map_or(0, |(_, count)| count.uses);
+        UseCount { counted, uncounted: *self.uncounted.get(&Code::stored(id)).unwrap_or(&0) }
+    }
+
     fn fetch(&self, key: &Key) -> Option<Record> {
-        if key.kind != Kind::Purchases {
-            return self.records.get(key).cloned();
+        match key.kind {
+            Kind::Purchases => {
+                let theirs = self
+                    .live_orders()
+                    .filter(|(_, order)| order.customer.as_deref() == Some(&key.id));
+                Some(
+                    Purchases(theirs.flat_map(|(id, order)| Purchase::all_in(id, order)).collect())
+                        .into_record(),
+                )
+            }
+            Kind::UseCount => Some(self.use_count(&key.id).into_record()),
+            Kind::AutomaticDiscounts => {
+                let automatic =
+                    self.all::<Discount>().filter(|(_, it)| it.triggered_by == Trigger::Automatic);
+                let all = automatic.map(|(id, discount)| (Code::stored(id), discount.clone()));
+                Some(AutomaticDiscounts::new(all.collect()).into_record())
+            }
+            _ => self.records.get(key).cloned(),
         }
-        let theirs =
-            self.live_orders().filter(|(_, order)| order.customer.as_deref() == Some(&key.id));
-        let purchases = theirs.flat_map(|(id, order)| {
-            order.lines.iter().map(move |line| Purchase {
-                order: OrderId::stored(id),
-                discount_code: order.discount_code.clone(),
-                sku: line.sku.clone(),
-                quantity: line.quantity,
-            })
-        });
-        Some(Purchases(purchases.collect()).into_record())
     }
 
     /// Runs the requests as one batch. A refused one gives `None`.
@@ -102,8 +116,12 @@ impl Shop {
             };
         }
         for entry in ledger.entries {
-            if let Appended::Movement(movement) = entry {
-                self.movements.push(movement);
+            match entry {
+                Appended::Movement(movement) => self.movements.push(movement),
+                Appended::UseChange(change) => {
+                    *self.uncounted.entry(change.discount).or_default() += change.delta
+                }
+                Appended::Event(_) => {}
             }
         }
         for outcome in
@@ -130,6 +148,8 @@ enum Step {
     Restock { sku: usize, delta: i64 },
     Deposit { delta: i64 },
     Reprice { sku: usize, price: i64 },
+    LimitGift { most: Option<i64> },
+    CountUses,
 }
 
 fn step() -> impl Strategy<Value = Step> {
@@ -146,6 +166,8 @@ fn step() -> impl Strategy<Value = Step> {
         8 => (0..4_usize, 0..6_usize).prop_map(|(which, change)| Step::Order { which, change }),
         2 => (0..2_usize, -4..6_i64).prop_map(|(sku, delta)| Step::Restock { sku, delta }),
         2 => (-300..600_i64).prop_map(|delta| Step::Deposit { delta }),
+        1 => prop::option::of(1..4_i64).prop_map(|most| Step::LimitGift { most }),
+        1 => Just(Step::CountUses),
         1 => (sku, 0..200_i64).prop_map(|(sku, price)| Step::Reprice { sku, price }),
     ]
 }
@@ -196,9 +218,9 @@ fn command(step: &Step, orders: &[OrderId]) -> Command {
             let items = parsed(json!([{"sku": SKUS[sku], "quantity": quantity}]));
             let basket = Basket {
                 items,
-                discount_code: the_code(code),
-                currency: None,
-                attributes: Attributes::default(),
+                codes: the_code(code).into_iter().collect(),
+                customer: Some(CustomerId::stored(format!("c{customer}"))),
+                ..Basket::default()
             };
             Command::BuyNow((basket, checkout(customer, 0, balance)).into())
         }
@@ -223,6 +245,13 @@ fn command(step: &Step, orders: &[OrderId]) -> Command {
             BalanceId::stored("gift"),
             parsed(json!({"delta": delta, "currency": "USD"})),
         ),
+        Step::LimitGift { most } => {
+            let gift = json!({"sku": SKUS[0], "quantity": 1});
+            let discount =
+                json!({"trigger": "automatic", "gift": gift, "min_quantity": 3, "max_uses": most});
+            Command::PutDiscount(Code::stored("GIFT"), parsed(discount))
+        }
+        Step::CountUses => Command::CountUses(Code::stored("GIFT")),
         Step::Reprice { sku, price } => {
             let limit = (SKUS[sku] == "limited").then_some(PURCHASE_LIMIT);
             Command::PutProduct(
@@ -260,19 +289,29 @@ fn assert_conserved(shop: &Shop, supplied: [i64; 2], deposited: i64) {
         deposited - shop.live_orders().map(|(_, order)| order.balance_used).sum::<i64>()
     );
     assert_eq!(balance, shop.movements.iter().map(|movement| movement.delta).sum::<i64>());
-    assert!(shop.all::<Order>().all(|(_, order)| (0..=order.total).contains(&order.balance_used)));
+    assert!(shop.all::<Order>().all(|(_, order)| order.adds_up()));
 
     let with_code: Vec<_> =
         shop.live_orders().filter(|(_, order)| order.discount_code.is_some()).collect();
-    assert_eq!(
-        shop.all::<CodeUses>().map(|(_, uses)| uses.uses).sum::<i64>(),
-        with_code.len() as i64
-    );
+    let uses_of = |id: &str, customer: Option<&str>| {
+        let theirs = shop
+            .live_orders()
+            .filter(|(_, order)| customer.is_none() || order.customer.as_deref() == customer);
+        theirs.filter(|(_, order)| order.discounts.iter().any(|used| *used.id == *id)).count()
+            as i64
+    };
+    for (id, _) in shop.all::<Discount>() {
+        let UseCount { counted, uncounted } = shop.use_count(id);
+        assert_eq!(counted + uncounted, uses_of(id, None), "the uses of {id}");
+    }
     assert!(with_code.len() as i64 <= MAX_USES);
     for customer in ["c0", "c1", "c2"] {
         let is_theirs = |order: &Order| order.customer.as_deref() == Some(customer);
         assert!(units("limited", &is_theirs) <= PURCHASE_LIMIT);
         assert!(with_code.iter().filter(|(_, order)| is_theirs(order)).count() <= 2);
+        let counted = shop.all::<CustomerUses>().find(|(id, _)| *id == format!("{customer} FIRST"));
+        assert_eq!(counted.map_or(0, |(_, count)| count.uses), uses_of("FIRST", Some(customer)));
+        assert!(uses_of("FIRST", Some(customer)) <= 1);
     }
     // A cart names one order, so this also shows that it has no second one that is pending.
     for (id, order) in shop.all::<Order>().filter(|(_, order)| order.status == Status::Pending) {
@@ -289,6 +328,7 @@ fn assert_nothing_is_bought_twice(shop: &Shop, added: [i64; SKUS.len()]) {
         let paid = shop.all::<Order>().filter(|(_, order)| order.status == Status::Confirmed);
         let lines =
             paid.filter(|(_, order)| order.cart_id.is_some()).flat_map(|(_, order)| &order.lines);
+        let lines = lines.filter(|line| !line.gift);
         let bought: i64 = lines.filter(|line| *line.sku == *sku).map(|line| line.quantity).sum();
         assert!(
             bought <= added,
@@ -307,9 +347,12 @@ proptest! {
         let mut shop = Shop::default();
         let mut opening: Vec<_> = (0..SKUS.len()).map(|sku| command(&Step::Reprice { sku, price: 99 }, &[])).collect();
         opening.extend(SKUS[..2].iter().map(|sku| Command::SetStock(Sku::stored(*sku), parsed(json!({"on_hand": 10})))));
-        let code = json!({"percent_off": 15, "max_uses": MAX_USES, "max_uses_per_customer": 2});
+        let code = json!({"percent_off": 15, "stacks": true, "max_uses": MAX_USES, "max_uses_per_customer": 2});
         opening.push(Command::PutDiscount(Code::stored("CODE"), parsed(code)));
-        shop.run(&opening.into_iter().map(Request::from).collect::<Vec<_>>());
+        opening.push(command(&Step::LimitGift { most: None }, &[]));
+        let first = json!({"trigger": "automatic", "target": "items", "percent_off": 5, "max_uses_per_customer": 1});
+        opening.push(Command::PutDiscount(Code::stored("FIRST"), parsed(first)));
+        assert!(shop.run(&opening.into_iter().map(Request::from).collect::<Vec<_>>()).iter().all(Option::is_some));
 
         let (mut supplied, mut deposited, mut keys) = ([10, 10], 0, 0..);
         let mut added = [0; SKUS.len()];
@@ -331,7 +374,7 @@ proptest! {
                 }
                 if let Some(Outcome { resource: Resource::Cart(cart), .. }) = outcome {
                     let quote = cart.quote();
-                    let totals = quote.lines.iter().map(|line| line.cost.unwrap_or(0) - line.discount);
+                    let totals = quote.lines.iter().map(|line| line.total());
                     assert_eq!(totals.sum::<i64>(), quote.subtotal - quote.discount);
                 }
             }

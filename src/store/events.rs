@@ -34,8 +34,12 @@ pub struct Cursors {
 }
 
 pub(super) fn add_events(script: &mut Script, events: &[&Event], now: Time) {
-    const BATCHES: &Shape =
-        &Shape { table: "event_batches", key: &[], columns: &["size", "created_at", "events"] };
+    const BATCHES: &Shape = &Shape {
+        table: "event_batches",
+        key: &[],
+        columns: &["size", "created_at", "events"],
+        zeros: &[],
+    };
     script.insert(BATCHES).each(events.chunks(EVENTS_PER_ROW), |rows, events| {
         let json = serde_json::to_string(events).expect("an event has only text keys");
         rows.push(&[&events.len(), &now, &json]);

@@ -6,11 +6,7 @@
 use compact_str::CompactString;
 use mysql_async::{Row, Value};
 
-use crate::shop::job::JobState;
-use crate::shop::order::Status;
-use crate::values::{
-    Attributes, BalanceId, CartId, Code, Currency, CustomerId, Name, OrderId, Sku, Time, Token,
-};
+use crate::values::{Attributes, Time};
 
 /// A value, or what was found in its place.
 pub type Reading<T> = Result<T, String>;
@@ -66,7 +62,7 @@ impl Fields {
     }
 
     /// A date that is too late to hold, such as 9999-12-31, is the latest that can be held.
-    fn time_or_null(&mut self) -> Option<Time> {
+    pub fn time_or_null(&mut self) -> Option<Time> {
         self.parse(|bytes| {
             let civil = jiff::fmt::temporal::DateTimeParser::new().parse_datetime(bytes).ok()?;
             let time = jiff::tz::Offset::UTC.to_timestamp(civil).unwrap_or(jiff::Timestamp::MAX);
@@ -89,47 +85,18 @@ impl Fields {
         self.parse(|bytes| serde_json::from_slice(bytes).ok())
     }
 
-    fn attributes(&mut self) -> Attributes {
+    /// NULL is the empty value.
+    pub fn json_or_empty<T: serde::de::DeserializeOwned + Default>(&mut self) -> Reading<T> {
+        let read = self.parse(|bytes| Some(serde_json::from_slice(bytes))).transpose();
+        read.map(Option::unwrap_or_default)
+            .map_err(|error| format!("JSON that cannot be used: {error}"))
+    }
+
+    pub fn attributes(&mut self) -> Attributes {
         let pairs = self.json::<serde_json::Map<_, _>>().into_iter().flatten();
         let as_text = |value: serde_json::Value| {
             value.as_str().map_or_else(|| value.to_string(), str::to_owned)
         };
         Attributes(pairs.map(|(key, value)| (key, as_text(value))).collect())
     }
-}
-
-/// A type that a record's field can have. `sql::Literal` is the way back.
-pub trait Column: Sized {
-    fn read(row: &mut Fields) -> Reading<Self>;
-}
-
-macro_rules! columns {
-    ($($($type:ty),+ => |$row:ident| $read:expr;)*) => {
-        $($(impl Column for $type {
-            fn read($row: &mut Fields) -> Reading<Self> {
-                $read
-            }
-        })+)*
-    };
-}
-
-columns! {
-    i64 => |row| Ok(row.number());
-    Option<i64> => |row| Ok(row.number_or_null());
-    bool => |row| Ok(row.flag());
-    Time => |row| Ok(row.time());
-    Option<Time> => |row| Ok(row.time_or_null());
-    Attributes => |row| Ok(row.attributes());
-    Token => |row| Ok(row.text());
-    String => |row| Ok(row.text().into());
-    Option<String> => |row| Ok(row.text_or_null().map(Into::into));
-    Sku, Name, Currency => |row| Ok(Self::stored(row.text()));
-    Option<CartId> => |row| Ok(row.text_or_null().map(CartId::stored));
-    Option<CustomerId> => |row| Ok(row.text_or_null().map(CustomerId::stored));
-    Option<BalanceId> => |row| Ok(row.text_or_null().map(BalanceId::stored));
-    Option<OrderId> => |row| Ok(row.text_or_null().map(OrderId::stored));
-    Option<Code> => |row| Ok(row.text_or_null().map(Code::stored));
-    Option<Vec<CartId>> => |row| Ok(row.json());
-    Status, JobState => |row| row.choice();
-    Vec<String> => |row| Ok(row.json().unwrap_or_default());
 }

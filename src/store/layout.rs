@@ -1,6 +1,7 @@
 //! Makes the statements of a kind of record from the list of its tables and columns.
 //!
-//! A record is one row, and the rows of any number of child tables whose key starts with that row's.
+//! A record is one row, and the rows of its child tables. The key of each table starts with the
+//! whole key of the one before, so that joining them multiplies no rows.
 
 use std::hash::Hash;
 
@@ -9,6 +10,7 @@ use foldhash::HashMap;
 use super::fields::{Fields, Reading};
 use super::sql::{Rows, Script, Shape};
 use crate::ledger::Entity;
+use crate::shop::catalog::WHOLE_LIST;
 use crate::shop::records::{Key, Record, Slot};
 use crate::values::Token;
 
@@ -29,42 +31,53 @@ pub struct Table {
 }
 
 /// Implements `Stored`. It does not compile unless it names every field of the record and its children.
+/// A `derived` column is written from the method of that name, and `then` names a method that each
+/// record passes through as it is read. The columns that end in `= 0` have that default.
 macro_rules! stored {
     (
-        $record:ident in $table:ident ($id:ident) { $($column:ident),* }
+        $record:ident in $table:ident ($id:ident) { $($column:ident),* $(; $($zero:ident),+ = 0)? }
+        $([derived $derived:ident])? $((then $finish:ident))?
         $($field:ident: $child:ident in $child_table:ident ($parent:ident, $($key:ident),+) {
-            $($child_column:ident),*
+            $($child_column:ident),* $(; $($child_zero:ident),+ = 0)?
         } $([sorted by $order:ident])?)*
     ) => {
         #[allow(unused, reason = "a record may have no columns or no children")]
         impl Stored for $record {
             fn table() -> Table {
-                use $crate::store::{fields::Column, layout::*, sql::Shape};
+                use $crate::store::{columns::Column, layout::*, sql::Shape};
                 const SHAPES: &[Shape] = &[
-                    Shape { table: stringify!($table), key: &[stringify!($id)], columns: &[$(stringify!($column)),*] },
+                    Shape {
+                        table: stringify!($table),
+                        key: &[stringify!($id)],
+                        columns: &[$(stringify!($column),)* $($(stringify!($zero),)+)? $(stringify!($derived))?],
+                        zeros: &[$($(stringify!($zero)),+)?],
+                    },
                     $(Shape {
                         table: stringify!($child_table),
                         key: &[stringify!($parent), $(stringify!($key)),+],
-                        columns: &[$(stringify!($child_column)),*],
+                        columns: &[$(stringify!($child_column),)* $($(stringify!($child_zero)),+)?],
+                        zeros: &[$($(stringify!($child_zero)),+)?],
                     },)*
                 ];
                 Table::new(
                     SHAPES,
                     |rows| read_records(SHAPES, rows, |rows, children| Ok($record {
                         $($column: Column::read(&mut rows[0])?,)*
+                        $($($zero: Column::read(&mut rows[0])?,)+)?
                         $($field: {
                             let mut list = children.read(rows, |row| Ok($child {
                                 $($key: Column::read(row)?,)+
                                 $($child_column: Column::read(row)?,)*
+                                $($($child_zero: Column::read(row)?,)+)?
                             }))?;
                             $(list.sort_by_key(|child| child.$order);)?
                             list.into()
                         },)*
-                    })),
+                    }$(.$finish())?)),
                     |script, slots| {
                         let (changes, mut shapes) = (Change::<$record>::all(slots), SHAPES.iter());
                         write_records(script, shapes.next().unwrap(), &changes, |rows, id, record| {
-                            rows.push(&[&id, $(&record.$column),*])
+                            rows.push(&[&id, $(&record.$column,)* $($(&record.$zero,)+)? $(&record.$derived())?])
                         });
                         $(write_children(
                             script,
@@ -73,7 +86,7 @@ macro_rules! stored {
                             |record| &record.$field,
                             |child: &$child| ($(child.$key.clone(),)+),
                             |rows, id, child| rows.push(&[&id, $(&child.$key),+]),
-                            |rows, id, child| rows.push(&[&id, $(&child.$key,)+ $(&child.$child_column),*]),
+                            |rows, id, child| rows.push(&[&id, $(&child.$key,)+ $(&child.$child_column,)* $($(&child.$child_zero),+)?]),
                         );)*
                     },
                 )
@@ -92,26 +105,36 @@ impl Table {
         read: fn(Vec<Fields>) -> HashMap<Token, Record>,
         write: fn(&mut Script, &[(&Key, &Slot)]),
     ) -> Self {
-        let (Shape { table, key, columns }, children) = (&shapes[0], &shapes[1..]);
+        let (Shape { table, key, columns, .. }, children) = (&shapes[0], &shapes[1..]);
         let id = key[0];
         let mut selected: Vec<_> =
             key.iter().chain(*columns).map(|name| format!("p.{name}")).collect();
         let mut from = format!("{table} p FORCE INDEX (PRIMARY)");
-        // Each child table is joined to its own copy of the parent, or their rows would multiply.
-        if children.len() > 1 {
-            let parts: Vec<_> = (0..children.len()).map(|n| format!("SELECT {n} n")).collect();
-            from += &format!(" STRAIGHT_JOIN ({}) part", parts.join(" UNION ALL "));
-        }
-        for (n, Shape { table, key, columns }) in children.iter().enumerate() {
+        for (n, Shape { table, key, columns, .. }) in children.iter().enumerate() {
             selected.extend(key[1..].iter().chain(*columns).map(|name| format!("c{n}.{name}")));
             from += &format!(
                 " LEFT JOIN {table} c{n} FORCE INDEX (PRIMARY) ON c{n}.{} = p.{id}",
                 key[0]
             );
-            from.extend((children.len() > 1).then(|| format!(" AND part.n = {n}")));
+            for name in &shapes[n].key[1..] {
+                from += &format!(" AND c{n}.{name} = c{}.{name}", n - 1);
+            }
         }
         let select = format!("SELECT {} FROM {from} WHERE p.{id} IN (?)", selected.join(","));
         Self { shapes, select, select_ids: format!("SELECT {id} FROM {table}"), read, write }
+    }
+
+    /// One record that holds all those of `T` that are not withdrawn and meet `condition`.
+    pub fn list<T: Stored>(
+        condition: &str,
+        read: fn(Vec<Fields>) -> HashMap<Token, Record>,
+    ) -> Self {
+        let select = T::table().select.replacen(" FORCE INDEX (PRIMARY)", "", 1);
+        let (columns, _) = select.split_once(" WHERE ").expect("it selects by id");
+        Self::view(
+            &format!("{columns} WHERE NOT p.withdrawn {condition} AND '{WHOLE_LIST}' IN (?)"),
+            read,
+        )
     }
 
     /// Records that are worked out from other tables, and are never locked or written.
@@ -133,7 +156,7 @@ pub struct Children {
 }
 
 impl Children {
-    pub fn read<C>(
+    pub fn read<C: PartialEq>(
         &mut self,
         rows: &mut [Fields],
         read: fn(&mut Fields) -> Reading<C>,
@@ -141,7 +164,13 @@ impl Children {
         let shape = self.shapes.split_off_first().expect("each list of children has a table");
         rows.iter_mut().for_each(|row| row.go_to(self.first_column));
         self.first_column += shape.key.len() - 1 + shape.columns.len();
-        rows.iter_mut().filter(|row| row.peek().is_some()).map(read).collect()
+        let rows = rows.iter_mut().filter(|row| row.peek().is_some());
+        let mut children = rows.map(read).collect::<Reading<Vec<_>>>()?;
+        if !self.shapes.is_empty() {
+            // The join has repeated each for its rows in the next table.
+            children.dedup();
+        }
+        Ok(children)
     }
 }
 

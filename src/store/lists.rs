@@ -5,8 +5,9 @@
 
 use super::sql::{Literal, Script};
 use super::{Result, Session};
+use crate::pricing::Trigger;
 use crate::shop::order::Status;
-use crate::values::{CustomerId, Sku, Time, Token};
+use crate::values::{Code, CustomerId, Sku, Time, Token};
 
 const ROWS_PER_PAGE: usize = 5000;
 
@@ -14,6 +15,10 @@ pub enum Filter {
     Products { search: Option<String>, sold_out: Option<bool> },
     Orders { status: Option<Status>, customer: Option<CustomerId>, sku: Option<Sku> },
     Carts { sku: Option<Sku>, updated_since: Option<Time>, abandoned: Option<bool> },
+    Discounts { trigger: Option<Trigger> },
+    IssuedCodes { discount: Code, used: Option<bool> },
+    ShippingMethods {},
+    TaxZones {},
 }
 
 pub struct Page {
@@ -72,6 +77,35 @@ impl Filter {
                 script.and(" FROM carts c WHERE TRUE", &[]);
                 and_if(&mut script, "c.id > ?", &after);
                 script.and(" ORDER BY c.id", &[]);
+            }
+            Self::Discounts { trigger } => {
+                script.add("SELECT code, TRUE FROM discounts WHERE NOT withdrawn", &[]);
+                and_if(&mut script, "triggered_by = ?", trigger);
+                and_if(&mut script, "code > ?", &after);
+                script.and(" ORDER BY code", &[]);
+            }
+            Self::IssuedCodes { discount, used } => {
+                script.add("SELECT code, TRUE", &[]);
+                and_if(&mut script, "(order_id IS NOT NULL) = ?", used);
+                script.and(
+                    " FROM issued_codes FORCE INDEX (by_discount) WHERE discount = ?",
+                    &[discount],
+                );
+                and_if(&mut script, "code > ?", &after);
+                script.and(" ORDER BY code", &[]);
+            }
+            Self::ShippingMethods {} | Self::TaxZones {} => {
+                let table = if matches!(self, Self::TaxZones {}) {
+                    "tax_zones"
+                } else {
+                    "shipping_methods"
+                };
+                script
+                    .add("SELECT id, NOT withdrawn FROM ", &[])
+                    .and(table, &[])
+                    .and(" WHERE TRUE", &[]);
+                and_if(&mut script, "id > ?", &after);
+                script.and(" ORDER BY id", &[]);
             }
         }
         script

@@ -1,6 +1,7 @@
 //! MySQL: connections, migrations, and the statements for each table.
 
 pub mod binlog;
+mod columns;
 mod connection;
 pub mod epoch;
 mod error;
@@ -18,8 +19,9 @@ pub mod sql;
 mod statement;
 mod tables;
 pub mod totals;
+mod uses;
 
 pub use error::{Error, Result};
 pub use pool::Store;
-pub use records::Loaded;
+pub use records::{AfterWrite, Loaded};
 pub use session::Session;

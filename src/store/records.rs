@@ -5,17 +5,18 @@ use strum::VariantArray;
 
 use super::binlog::OWN_MARK;
 use super::connection::sets;
-use super::epoch::{ServerState, add_server_state};
+use super::epoch::{Epoch, ServerState, add_server_state};
 use super::fields::Fields;
 use super::sql::{KEYS_PER_STATEMENT, Script, sql};
 use super::tables::table;
+use super::uses::SeenLimits;
 use super::{Error, Result, Session, events, tables};
 use crate::shop::records::{Appended, Key, Kind, Ledger, Record, Slot};
 use crate::values::Token;
 
 const FOR_UPDATE: &str = " FOR UPDATE";
 /// Enough to see a writer's lock. Unlike `FOR UPDATE`, it does not wait for a backup's read lock.
-const FOR_SHARE: &str = " /*!80000 FOR SHARE */ /*M! LOCK IN SHARE MODE */";
+pub(super) const FOR_SHARE: &str = " /*!80000 FOR SHARE */ /*M! LOCK IN SHARE MODE */";
 /// SKIP LOCKED would report a locked row as absent, and would miss an insert that is under way.
 const NOWAIT: &str = " NOWAIT";
 
@@ -28,6 +29,15 @@ pub struct Loaded {
     pub plain: Records,
     /// Read after the locks were taken.
     pub server_state: ServerState,
+}
+
+/// What a batch reads after its writes, for its answers.
+pub struct AfterWrite {
+    /// Sorted.
+    pub keys: Vec<Key>,
+    /// Stock with this many units available is not sent, and reads as untracked.
+    pub plenty: i64,
+    pub wants_epoch: bool,
 }
 
 /// The keys of each statement.
@@ -164,38 +174,54 @@ impl Session {
         self.execute(script).await
     }
 
-    /// Writes the ledger's changes. With `then_load`, reads these keys and the server_state after them.
+    /// Writes the ledger's changes, and then reads.
     pub async fn write(
         &mut self,
         ledger: &Ledger,
         changes: &[(&Key, &Slot)],
-        then_load: Option<&[Key]>,
-    ) -> Result<Option<Loaded>> {
+        then: &AfterWrite,
+    ) -> Result<(Records, Option<Epoch>)> {
         let changes: Vec<_> =
             changes.iter().copied().filter(|(_, slot)| slot.is_changed()).collect();
-        let mut script = Script::default();
-        for changes in changes.chunk_by(|a, b| a.0.kind == b.0.kind) {
-            (table(changes[0].0.kind).write)(&mut script, changes);
-        }
-        if !script.is_empty() {
-            script.add(OWN_MARK, &[]);
-        }
-        let (mut events, mut movements) = (Vec::new(), Vec::new());
+        let (mut events, mut movements, mut uses) = (Vec::new(), Vec::new(), Vec::new());
         for entry in &ledger.entries {
             match entry {
                 Appended::Event(event) => events.push(event),
                 Appended::Movement(movement) => movements.push(movement),
+                Appended::UseChange(change) => uses.push(change),
             }
+        }
+        let mut script = Script::default();
+        let limits = SeenLimits::lock(&mut script, &uses);
+        for changes in changes.chunk_by(|a, b| a.0.kind == b.0.kind) {
+            (table(changes[0].0.kind).write)(&mut script, changes);
+        }
+        if !changes.is_empty() {
+            script.add(OWN_MARK, &[]);
         }
         tables::add_movements(&mut script, movements.into_iter());
         events::add_events(&mut script, &events, ledger.now);
-        match then_load {
-            Some(keys) => self.load_all(script, &[], FOR_UPDATE, keys).await.map(Some),
-            None => self.execute(script).await.map(|()| None),
+        let writes = script.len();
+        for (kind, keys) in by_kind(&then.keys) {
+            script.add(&table(kind).select, &[&ids(keys).as_slice()]);
+            if kind == Kind::Stock {
+                script.and(" AND on_hand - reserved < ?", &[&then.plenty]);
+            }
         }
+        if then.wants_epoch {
+            add_server_state(&mut script);
+        }
+        let mut sets = self.run(&script).await?;
+        limits.check(&mut sets)?;
+        let mut sets = sets.into_iter().skip(writes);
+        let records = take_records(&then.keys, &mut sets);
+        let state =
+            if then.wants_epoch { Some(self.parse_server_state(sets.next()).await?) } else { None };
+        Ok((records, state.map(|state| state.epoch)))
     }
 
-    /// The records of the catalog that changed after `revision`, unless there are over `limit`.
+    /// The records of the catalog that changed after `revision`, unless there are over `limit`. The list
+    /// of automatic discounts is among them if one of those discounts is automatic now.
     pub async fn catalog_changes(
         &mut self,
         revision: i64,
@@ -207,13 +233,16 @@ impl Session {
             let newer = " FORCE INDEX (by_revision) WHERE revision > ? LIMIT ?";
             script.add(&table(kind).select_ids, &[]).and(newer, &[&revision, &(limit + 1)]);
         }
-        let sets = self.run(&script).await?;
+        let automatic = "SELECT 1 FROM discounts FORCE INDEX (by_revision) WHERE revision > ? AND triggered_by = 'automatic' LIMIT 1";
+        let mut sets = self.run(script.add(automatic, &[&revision])).await?;
+        let has_automatic = sets.pop().is_some_and(|rows| !rows.is_empty());
         let changed: Vec<Key> = kinds()
             .zip(sets)
             .flat_map(|(kind, rows)| {
                 rows.into_iter().map(move |mut row| Key { kind, id: row.text() })
             })
             .collect();
-        Ok((changed.len() <= limit).then_some(changed))
+        let list = Kind::Discount.list().filter(|_| has_automatic);
+        Ok((changed.len() <= limit).then(|| changed.into_iter().chain(list).collect()))
     }
 }

@@ -5,11 +5,7 @@
 
 use std::fmt::Write as _;
 
-use crate::shop::job::JobState;
-use crate::shop::order::Status;
-use crate::values::{
-    Attributes, BalanceId, CartId, Code, Currency, CustomerId, Name, OrderId, Sku, Time, Token,
-};
+use crate::values::Time;
 
 /// Statements are cut at this size, well below any server's `max_allowed_packet`.
 const PACKET_BYTES: usize = 1 << 20;
@@ -55,12 +51,6 @@ impl Literal for Time {
     }
 }
 
-impl Literal for Attributes {
-    fn write(&self, sql: &mut String) {
-        self.to_json().write(sql);
-    }
-}
-
 impl<T: Literal> Literal for Option<T> {
     fn write(&self, sql: &mut String) {
         match self {
@@ -86,29 +76,6 @@ impl<T: Literal> Literal for [T] {
     }
 }
 
-/// A list in one column is JSON.
-impl<T: serde::Serialize + Sync> Literal for Vec<T> {
-    fn write(&self, sql: &mut String) {
-        serde_json::json!(self).to_string().write(sql);
-    }
-}
-
-macro_rules! literals_as_text {
-    ($($($type:ty),+ => $text:expr;)*) => {
-        $($(impl Literal for $type {
-            fn write(&self, sql: &mut String) {
-                let text: fn(&Self) -> &str = $text;
-                text(self).write(sql);
-            }
-        })+)*
-    };
-}
-
-literals_as_text! {
-    String, Token, CartId, CustomerId, BalanceId, OrderId, Sku, Name, Code, Currency => |text| text;
-    Status, JobState, super::epoch::State => |variant| variant.into();
-}
-
 /// The values of one row.
 pub type Row<'a> = &'a [&'a dyn Literal];
 
@@ -117,6 +84,8 @@ pub struct Shape {
     pub table: &'static str,
     pub key: &'static [&'static str],
     pub columns: &'static [&'static str],
+    /// The columns whose default is 0.
+    pub zeros: &'static [&'static str],
 }
 
 /// Statements that are run in order, until the first that fails.
@@ -222,7 +191,7 @@ impl Rows<'_> {
     }
 
     pub fn push(&mut self, row: Row<'_>) {
-        let Shape { table, key, columns } = self.shape;
+        let Shape { table, key, columns, .. } = self.shape;
         let is_whole = match self.verb {
             Verb::Delete => {
                 (1..=key.len()).contains(&row.len()) && [0, row.len()].contains(&self.width)
@@ -246,15 +215,20 @@ impl Rows<'_> {
         let Some(rows) = (self.ends.len() - 1).checked_div(std::mem::take(&mut self.width)) else {
             return;
         };
-        let Self { shape: Shape { table, key, columns }, verb, literals, ends, script, .. } = self;
+        let Self {
+            shape: Shape { table, key, columns, zeros }, verb, literals, ends, script, ..
+        } = self;
         let width = (ends.len() - 1) / rows;
         let value = |row: usize, column: usize| {
             &literals[ends[row * width + column]..ends[row * width + column + 1]]
         };
-        // Parsing values is much of MySQL's work, and a column that is left out is NULL all the same.
+        // Parsing values is much of MySQL's work, and a column that is left out gets its default all the same.
         let names = key.iter().chain(*columns).copied().take(width).enumerate();
         let sent: Vec<_> = names
-            .filter(|(column, _)| (0..rows).any(|row| value(row, *column) != "NULL"))
+            .filter(|(column, name)| {
+                let default = if zeros.contains(name) { "0" } else { "NULL" };
+                (0..rows).any(|row| value(row, *column) != default)
+            })
             .collect();
 
         let text = &mut script.add("", &[]).text;

@@ -1,6 +1,6 @@
 //! The tables and columns of each kind of record. A column has the name of its field.
 
-use std::sync::LazyLock;
+use std::sync::{Arc, LazyLock};
 
 use foldhash::HashMap;
 
@@ -8,17 +8,20 @@ use super::fields::Fields;
 use super::layout::{Stored, Table, stored};
 use super::sql::{Script, Shape};
 use crate::ledger::Entity;
-use crate::pricing::Discount;
+use crate::pricing::{
+    AutomaticDiscounts, Discount, PriceRule, Product, ShippingMethod, ShippingMethods,
+    ShippingRate, TaxRate, TaxZone, TaxZones,
+};
 use crate::shop::balance::{Balance, Movement};
 use crate::shop::cart::{Cart, Line};
-use crate::shop::catalog::{Catalog, CodeUses, Product, Spellings};
+use crate::shop::catalog::{Catalog, WHOLE_LIST};
+use crate::shop::discount::{CodeUses, CustomerUses, IssuedCode, Spellings, UseCount};
 use crate::shop::job::Job;
-use crate::shop::order::{Customer, Order, OrderLine, Purchase, Purchases};
+use crate::shop::order::{Customer, Order, OrderDiscount, OrderLine, Purchase, Purchases};
 use crate::shop::receipt::Receipt;
-use crate::shop::records::Kind;
-use crate::shop::records::with_record_kinds;
+use crate::shop::records::{Kind, Record, with_record_kinds};
 use crate::shop::stock::Stock;
-use crate::values::{Code, OrderId, Price, Sku};
+use crate::values::{Code, OrderId, Price, RuleId, Sku, Token};
 
 pub fn table(kind: Kind) -> &'static Table {
     macro_rules! each_table {
@@ -32,14 +35,15 @@ pub fn table(kind: Kind) -> &'static Table {
 
 stored! {
     Cart in carts (id) {
-        version, currency, attributes, discount_code, last_order, updated_at, abandoned
+        version, currency, attributes, discount_code, last_order, updated_at, codes,
+        destination, shipping_method, customer, customer_group, token_group; abandoned = 0
     }
     lines: Line in cart_items (cart_id, sku, variant) {
-        attributes, quantity, price_seen, position
+        attributes, quantity, price_seen, position, own_price
     } [sorted by position]
 }
 
-stored! { Stock in stock (sku) { on_hand, reserved, backorder } }
+stored! { Stock in stock (sku) { on_hand, reserved; backorder = 0 } }
 
 stored! { Catalog in catalog (id) { revision, reset_revision } }
 
@@ -48,23 +52,47 @@ stored! { CodeUses in discount_uses (code) { uses } }
 stored! {
     Order in orders (id) {
         status, expires_at, created_at, cart_id, cart_version, customer, currency, attributes,
-        discount_code, tax, shipping, balance_id, balance_used, total
-    }
+        discount_code, tax, shipping, balance_id, balance_used, customer_group, destination,
+        discounts, shipping_method, taxes; shipping_tax, tax_included = 0
+    } [derived total] (then with_breakdown)
     lines: OrderLine in order_items (order_id, position) {
-        sku, variant, name, attributes, quantity, unit_price, discount, tracked
+        sku, variant, name, attributes, quantity, unit_price, discount, tracked, regular_price,
+        details, discounts, tax_rate; tax, gift = 0
     }
 }
 
 stored! {
-    Product in products (sku) { name, limit_per_customer, withdrawn, revision }
+    Product in products (sku) {
+        name, limit_per_customer, revision, tags, details, tax_class, sells_from;
+        withdrawn, grams, digital = 0
+    }
     prices: Price in product_prices (sku, currency) { amount }
+    price_rules: PriceRule in price_rules (sku, currency, position) {
+        amount, starts_at, ends_at, min_quantity, customer_group, imported
+    }
 }
 
 stored! {
     Discount in discounts (code) {
-        percent_off, max_uses, max_uses_per_customer, starts_at, ends_at, withdrawn, revision
+        percent_off, max_uses, max_uses_per_customer, starts_at, ends_at, withdrawn, revision,
+        title, triggered_by, target, decimal_percent_off, gift, products, buy_get, min_subtotal,
+        min_quantity, customer_groups, countries, stacks, advertise
     }
     amount_off: Price in discount_amounts (code, currency) { amount }
+}
+
+stored! { IssuedCode in issued_codes (code) { discount, order_id } }
+
+stored! { CustomerUses in customer_discount_uses (id) { uses } }
+
+stored! {
+    ShippingMethod in shipping_methods (id) { name, countries, free_above, withdrawn, revision }
+    rates: ShippingRate in shipping_rates (method_id, position) { currency, amount, up_to_grams }
+}
+
+stored! {
+    TaxZone in tax_zones (id) { countries, regions, included, shipping, withdrawn, revision }
+    rates: TaxRate in tax_rates (zone_id, class) { rate }
 }
 
 stored! { Customer in customers (id) {} }
@@ -77,7 +105,76 @@ stored! {
     }
 }
 
-stored! { Receipt in idempotency_keys (id) { fingerprint, order_id, created } }
+stored! { Receipt in idempotency_keys (id) { fingerprint, order_id, created, detail } }
+
+/// Makes a list's record from its rows. With no rows there is no record.
+fn read_list<T: Stored>(
+    mut records: HashMap<Token, Record>,
+    id: fn(Token) -> T::Id,
+    list: impl Fn(Vec<(T::Id, Arc<T>)>) -> Record,
+) -> HashMap<Token, Record> {
+    let unreadable = records.values().find(|record| T::from_record(record).is_none()).cloned();
+    let all: Vec<_> = std::collections::BTreeMap::from_iter(records.drain())
+        .into_iter()
+        .filter_map(|(key, record)| Some((id(key), T::from_record(&record)?.clone())))
+        .collect();
+    records.extend(
+        unreadable.or_else(|| (!all.is_empty()).then(|| list(all))).map(|it| (WHOLE_LIST, it)),
+    );
+    records
+}
+
+impl Stored for AutomaticDiscounts {
+    fn table() -> Table {
+        Table::list::<Discount>("AND p.triggered_by = 'automatic'", |rows| {
+            let mut discounts = (table(Kind::Discount).read)(rows);
+            // A shop can sell without one discount. Without one tax zone it would charge too little.
+            for (_, record) in
+                discounts.extract_if(|_, record| Discount::from_record(record).is_none())
+            {
+                tracing::error!(
+                    ?record,
+                    "an automatic discount cannot be read, and does not apply"
+                );
+            }
+            read_list(discounts, Code::stored, |all| Self::new(all).into_record())
+        })
+    }
+}
+
+impl Stored for ShippingMethods {
+    fn table() -> Table {
+        Table::list::<ShippingMethod>("", |rows| {
+            read_list((table(Kind::ShippingMethod).read)(rows), RuleId::stored, |all| {
+                Self(all).into_record()
+            })
+        })
+    }
+}
+
+impl Stored for TaxZones {
+    fn table() -> Table {
+        Table::list::<TaxZone>("", |rows| {
+            read_list((table(Kind::TaxZone).read)(rows), RuleId::stored, |all| {
+                Self::new(all).into_record()
+            })
+        })
+    }
+}
+
+impl Stored for UseCount {
+    fn table() -> Table {
+        let select = "SELECT d.code, (SELECT uses FROM discount_uses u WHERE u.code = d.code), \
+            (SELECT SUM(delta) FROM discount_use_changes c WHERE c.code = d.code) \
+            FROM discounts d FORCE INDEX (PRIMARY) WHERE d.code IN (?)";
+        Table::view(select, |rows| {
+            let record = |mut row: Fields| {
+                (row.text(), Self { counted: row.number(), uncounted: row.number() }.into_record())
+            };
+            rows.into_iter().map(record).collect()
+        })
+    }
+}
 
 impl Stored for Spellings {
     fn table() -> Table {
@@ -93,15 +190,18 @@ impl Stored for Spellings {
 
 impl Stored for Purchases {
     fn table() -> Table {
-        let select = "SELECT o.customer_key, o.id, o.discount_code, i.sku, i.quantity \
+        let select = "SELECT o.customer_key, o.id, o.discount_code, o.discounts, i.sku, i.quantity \
             FROM orders o FORCE INDEX (by_customer_key) STRAIGHT_JOIN order_items i ON i.order_id = o.id \
-            WHERE o.status IN ('pending', 'confirmed') AND o.customer_key IN (?)";
+            WHERE o.status IN ('pending', 'confirmed') AND NOT i.gift AND o.customer_key IN (?)";
         Table::view(select, |rows| {
             let mut by_customer = HashMap::<_, Vec<_>>::default();
             for mut row in rows {
                 by_customer.entry(row.text()).or_default().push(Purchase {
                     order: OrderId::stored(row.text()),
-                    discount_code: row.text_or_null().map(Code::stored),
+                    discounts: match (row.text_or_null(), row.json::<Vec<OrderDiscount>>()) {
+                        (_, Some(all)) => all.into_iter().map(|used| used.id).collect(),
+                        (code, None) => code.map(Code::stored).into_iter().collect(),
+                    },
                     sku: Sku::stored(row.text()),
                     quantity: row.number(),
                 });
@@ -116,6 +216,7 @@ pub fn add_movements<'a>(script: &mut Script, movements: impl Iterator<Item = &'
         table: "balance_movements",
         key: &[],
         columns: &["balance_id", "delta", "order_id"],
+        zeros: &[],
     };
     script.insert(MOVEMENTS).each(movements, |rows, Movement { balance, delta, order }| {
         rows.push(&[balance, delta, order])

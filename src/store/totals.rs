@@ -17,14 +17,38 @@ struct Journal<const N: usize> {
     sums: [&'static str; N],
 }
 
-const ORDERS: Journal<3> = Journal {
+/// Sums over the discounts of the live orders in a range. `$name` names the total that each adds to.
+macro_rules! sum_of_discounts {
+    ($name:literal, $condition:literal) => {
+        concat!(
+            "SELECT ", $name, " name, COUNT(*) FROM orders o FORCE INDEX (PRIMARY), \
+             JSON_TABLE(o.discounts, '$[*]' COLUMNS (id VARCHAR(64) CHARACTER SET utf8mb4 PATH '$.id', \
+             code VARCHAR(64) CHARACTER SET utf8mb4 PATH '$.code', \
+             counted VARCHAR(5) PATH '$.counted_for_customer')) d \
+             WHERE o.id > ? AND o.id <= ? AND o.status IN ('pending', 'confirmed') AND ",
+            $condition, " GROUP BY name"
+        )
+    };
+}
+
+const ORDERS: Journal<6> = Journal {
     step: "SELECT MAX(id) FROM (SELECT id FROM orders WHERE id > ? ORDER BY id LIMIT ?) step",
     sums: [
         "SELECT i.sku, SUM(i.quantity) FROM orders o FORCE INDEX (PRIMARY) \
          STRAIGHT_JOIN order_items i ON i.order_id = o.id \
          WHERE o.id > ? AND o.id <= ? AND o.status = 'pending' AND i.tracked GROUP BY i.sku",
         "SELECT discount_code, COUNT(*) FROM orders FORCE INDEX (PRIMARY) WHERE id > ? AND id <= ? \
-         AND status IN ('pending', 'confirmed') AND discount_code IS NOT NULL GROUP BY discount_code",
+         AND status IN ('pending', 'confirmed') AND discount_code IS NOT NULL AND discounts IS NULL \
+         GROUP BY discount_code",
+        sum_of_discounts!("CAST(d.id AS BINARY)", "TRUE"),
+        sum_of_discounts!(
+            "CAST(d.code AS BINARY)",
+            "d.code IS NOT NULL AND CAST(d.code AS BINARY) <> CAST(d.id AS BINARY)"
+        ),
+        sum_of_discounts!(
+            "CONCAT(o.customer_key, ' ', CAST(d.id AS BINARY))",
+            "d.counted IN ('true', '1') AND o.customer IS NOT NULL"
+        ),
         "SELECT balance_id, SUM(balance_used) FROM orders FORCE INDEX (PRIMARY) WHERE id > ? AND id <= ? \
          AND status IN ('pending', 'confirmed') AND balance_used > 0 GROUP BY balance_id",
     ],
@@ -42,6 +66,11 @@ const MOVEMENTS: Journal<2> = Journal {
 
 const RESERVED: &str = "SELECT sku, reserved FROM stock WHERE sku > ? ORDER BY sku LIMIT ?";
 const CODE_USES: &str = "SELECT code, uses FROM discount_uses WHERE code > ? ORDER BY code LIMIT ?";
+const UNCOUNTED_USES: &str = "SELECT code, SUM(delta) FROM discount_use_changes WHERE code > ? GROUP BY code ORDER BY code LIMIT ?";
+const ISSUED_USES: &str =
+    "SELECT code, order_id IS NOT NULL FROM issued_codes WHERE code > ? ORDER BY code LIMIT ?";
+const CUSTOMER_USES: &str =
+    "SELECT id, uses FROM customer_discount_uses WHERE id > ? ORDER BY id LIMIT ?";
 const BALANCES: &str = "SELECT id, amount FROM balances WHERE id > ? ORDER BY id LIMIT ?";
 
 impl Session {
@@ -52,7 +81,11 @@ impl Session {
         begin.add("START TRANSACTION WITH CONSISTENT SNAPSHOT, READ ONLY", &[]);
         self.execute(begin).await?;
 
-        let [reserved, uses, spent] = self.sum(&ORDERS).await?;
+        let [reserved, of_one_code, mut uses, issued, by_customer, spent] =
+            self.sum(&ORDERS).await?;
+        of_one_code.into_iter().for_each(|(code, count)| *uses.entry(code).or_default() += count);
+        self.each_total(UNCOUNTED_USES, |code, sum| *uses.entry(code.into()).or_default() -= sum)
+            .await?;
         let [recorded, mut moved] = self.sum(&MOVEMENTS).await?;
         let mut compare = |what: &str, name: &str, found: i64, expected: i64| {
             if found != expected {
@@ -62,6 +95,8 @@ impl Session {
         for (what, totals, mut expected) in [
             ("the reserved stock of", RESERVED, reserved),
             ("the use count of the code", CODE_USES, uses),
+            ("the use count of the issued code", ISSUED_USES, issued),
+            ("the use count of the customer and discount", CUSTOMER_USES, by_customer),
         ] {
             self.each_total(totals, |name, found| {
                 compare(what, name, found, expected.remove(name).unwrap_or(0))

@@ -25,6 +25,10 @@ impl Attributes {
         texts.flat_map(|text| text.bytes()).map(escaped).sum()
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
     pub fn is_within_limits(&self) -> bool {
         self.0.len() <= Self::MAX_PAIRS && self.bytes() <= Self::MAX_BYTES
     }
@@ -41,7 +45,7 @@ impl<'de> Deserialize<'de> for Attributes {
         let attributes = Self(BTreeMap::deserialize(input)?);
         if from_user && !attributes.is_within_limits() {
             return Err(de::Error::custom(format!(
-                "attributes are at most {} pairs and {} bytes",
+                "attributes and details are at most {} pairs and {} bytes",
                 Self::MAX_PAIRS,
                 Self::MAX_BYTES
             )));

@@ -79,6 +79,11 @@ fn printable(text: &str, max_bytes: usize) -> Option<CompactString> {
     ((1..=max_bytes).contains(&text.len()) && !text.contains(char::is_control)).then(|| text.into())
 }
 
+/// A word by which things are matched. It is kept in lower case, so that all spellings meet.
+fn label(text: &str, max_bytes: usize) -> Option<CompactString> {
+    printable(&text.trim().to_lowercase().nfc().collect::<String>(), max_bytes)
+}
+
 id_type!(
     CartId,
     "a cart id is 1 to 128 ASCII characters, with no space and none of \"(),;<>[\\]",
@@ -134,6 +139,37 @@ text_type!(
     |text| iso_currency::Currency::from_code(text).map(|_| text.into())
 );
 
+id_type!(
+    RuleId,
+    "the id of a shipping method or a tax zone is 1 to 128 ASCII characters, with no space and none of \"(),;<>[\\]",
+    "post"
+);
+text_type!(
+    Tag,
+    "a tag is 1 to 255 bytes of text, in any letter case",
+    "^[^\\x00-\\x1f\\x7f-\\x9f]{1,255}$",
+    "summer",
+    |text| label(text, 255)
+);
+text_type!(
+    Group,
+    "a customer group is 1 to 64 bytes of text, in any letter case",
+    "^[^\\x00-\\x1f\\x7f-\\x9f]{1,64}$",
+    "trade",
+    |text| label(text, 64)
+);
+text_type!(
+    TaxClass,
+    "a tax class is 1 to 64 bytes of text, in any letter case",
+    "^[^\\x00-\\x1f\\x7f-\\x9f]{1,64}$",
+    "reduced",
+    |text| label(text, 64)
+);
+
+impl TaxClass {
+    pub const STANDARD: Self = Self(CompactString::const_new("standard"));
+}
+
 impl Currency {
     /// How many decimal digits the minor unit has.
     pub fn exponent(&self) -> u32 {
@@ -161,6 +197,14 @@ impl CustomerId {
 }
 
 impl Code {
+    /// The code with this number among those that come from `seed`: 16 signs, or 80 bits.
+    pub fn generate(seed: &str, number: usize) -> Self {
+        // With no 0, 1, I or O, which people mix up.
+        const SIGNS: &[u8; 32] = b"23456789ABCDEFGHJKLMNPQRSTUVWXYZ";
+        let hash = super::sha256(&[seed.as_bytes(), &(number as u64).to_le_bytes()]);
+        Self(hash.as_ref()[..16].iter().map(|byte| SIGNS[usize::from(byte % 32)] as char).collect())
+    }
+
     /// What `discounts.dotless_code` holds for codes that look like this one: with or without the
     /// dot on a capital I, and with each accent as part of its letter or after it.
     pub fn dotless_spellings(&self) -> [Self; 2] {

@@ -12,27 +12,34 @@ macro_rules! schema {
 }
 
 mod attributes;
+#[macro_use]
 mod ids;
 mod numbers;
+mod percent;
+mod place;
 mod time;
 
-use aws_lc_rs::digest::{Context, SHA256};
+use aws_lc_rs::digest::{Context, Digest, SHA256};
 use base64::Engine as _;
 use serde::{Deserialize, Deserializer};
 
-pub use self::{attributes::*, ids::*, numbers::*, time::*};
+pub use self::{attributes::*, ids::*, numbers::*, percent::*, place::*, time::*};
 
 /// The id of a row that is named by a hash, or of the only row of its table.
 pub type Token = compact_str::CompactString;
 
-/// A 128-bit hash of `parts` that nobody can steer, as 22 characters.
-pub fn digest(parts: &[&[u8]]) -> Token {
+fn sha256(parts: &[&[u8]]) -> Digest {
     let mut hasher = Context::new(&SHA256);
     for part in parts {
         hasher.update(&(part.len() as u64).to_le_bytes());
         hasher.update(part);
     }
-    base64::engine::general_purpose::URL_SAFE_NO_PAD.encode(&hasher.finish().as_ref()[..16]).into()
+    hasher.finish()
+}
+
+/// A 128-bit hash of `parts` that nobody can steer, as 22 characters.
+pub fn digest(parts: &[&[u8]]) -> Token {
+    base64::engine::general_purpose::URL_SAFE_NO_PAD.encode(&sha256(parts).as_ref()[..16]).into()
 }
 
 /// A field of a `PUT` that stays as it is if it is left out, and is cleared by null.
@@ -52,6 +59,18 @@ impl<'de, T: Deserialize<'de>> Deserialize<'de> for Update<T> {
 }
 
 impl<T> Update<T> {
+    pub fn given(&self) -> Option<&T> {
+        self.0.as_ref()?.as_ref()
+    }
+
+    /// For a field that is empty or false when it is not set.
+    pub fn or_keep<U: Clone + Default>(&self, stored: &U, convert: impl FnOnce(&T) -> U) -> U {
+        match &self.0 {
+            Some(given) => given.as_ref().map(convert).unwrap_or_default(),
+            None => stored.clone(),
+        }
+    }
+
     pub fn apply<U>(self, stored: Option<U>, convert: impl FnOnce(T) -> U) -> Option<U> {
         self.0.map_or(stored, |given| given.map(convert))
     }

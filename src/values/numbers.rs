@@ -32,6 +32,11 @@ macro_rules! number_type {
                 }
             }
 
+            /// Skips the check: what MySQL holds is the truth, even if it was typed by hand.
+            pub fn stored(number: i64) -> Self {
+                Self(number)
+            }
+
             pub fn get(self) -> i64 {
                 self.0
             }
@@ -72,8 +77,12 @@ number_type!(Amount, "an amount", 0, 100_000_000_000);
 number_type!(Units, "a stock level", -Units::MAX, 1_000_000_000_000);
 number_type!(Delta, "a delta", -Delta::MAX, 1_000_000_000_000);
 number_type!(Limit, "a limit", 1, 1_000_000_000);
-number_type!(Percent, "a percentage", 1, 100);
+number_type!(Grams, "a weight in grams", 0, 1_000_000_000);
+number_type!(CodeCount, "a count of codes", 1, 10_000);
 number_type!(HoldSeconds, "a hold in seconds", 1, 30 * 24 * 3600);
+
+/// An amount for each currency, as an operator gives it.
+pub type AmountMap = BTreeMap<Currency, Amount>;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Price {

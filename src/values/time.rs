@@ -24,6 +24,12 @@ impl Time {
     }
 }
 
+impl std::fmt::Display for Time {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.timestamp().fmt(formatter)
+    }
+}
+
 impl Serialize for Time {
     fn serialize<S: Serializer>(&self, output: S) -> Result<S::Ok, S::Error> {
         if output.is_human_readable() {

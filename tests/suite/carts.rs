@@ -5,19 +5,20 @@ use crate::harness::*;
 #[tokio::test]
 async fn a_cart_is_built_changed_and_erased() {
     let (rig, [mut shop]) = Rig::with_shop().await;
-    let empty = json!({"id": "u42", "version": 0, "currency": "USD", "attributes": {}, "items": [],
-        "subtotal": 0, "discount": 0, "total": 0, "notices": []});
+    let whole = |version: i64, items: Value, total: i64| {
+        json!({"id": "u42", "version": version, "currency": "USD", "attributes": {}, "items": items,
+            "subtotal": total, "discount": 0, "shipping": 0, "tax": 0, "tax_included": false, "total": total,
+            "discounts": [], "taxes": [], "shipping_method": null, "shipping_options": [], "codes": [],
+            "offers": [], "notices": []})
+    };
+    let empty = whole(0, json!([]), 0);
     assert_eq!(shop.cart("u42").await.ok(), empty);
 
     let cart = shop.add("u42", "mug", 2).await.ok();
     let line = format!("/v1/carts/u42/items/{}", cart["items"][0]["id"].as_str().unwrap());
-    assert_eq!(
-        cart,
-        json!({"id": "u42", "version": 1, "currency": "USD", "attributes": {},
-            "items": [{"id": cart["items"][0]["id"], "sku": "mug", "name": "MUG", "attributes": {}, "quantity": 2,
-                "unit_price": 1250, "discount": 0, "total": 2500}],
-            "subtotal": 2500, "discount": 0, "total": 2500, "notices": []})
-    );
+    let mugs = json!({"id": cart["items"][0]["id"], "sku": "mug", "name": "MUG", "attributes": {}, "quantity": 2,
+        "unit_price": 1250, "discount": 0, "discounts": [], "total": 2500, "tax": 0});
+    assert_eq!(cart, whole(1, json!([mugs]), 2500));
     shop.add("u42", "tee", 1).await.ok();
     let cart = shop.put(&line, json!({"quantity": 5})).await.ok();
     assert_eq!((&cart["version"], &cart["total"]), (&json!(3), &json!(5 * 1250 + 2400)));

@@ -32,9 +32,9 @@ fn imports_point_one_way() {
 }
 
 const SHAPES: &[Shape] = &[
-    Shape { table: "parent", key: &["id"], columns: &["note"] },
-    Shape { table: "first", key: &["id", "a"], columns: &[] },
-    Shape { table: "second", key: &["id", "b"], columns: &[] },
+    Shape { table: "parent", key: &["id"], columns: &["note"], zeros: &[] },
+    Shape { table: "first", key: &["id", "a"], columns: &[], zeros: &[] },
+    Shape { table: "second", key: &["id", "a", "b"], columns: &[], zeros: &[] },
 ];
 
 fn text(script: &Script) -> Vec<&str> {
@@ -81,27 +81,17 @@ fn a_missing_column_is_caught() {
 }
 
 #[tokio::test]
-async fn the_rows_of_two_child_tables_add_up_and_do_not_multiply() {
+async fn the_rows_of_two_child_tables_do_not_multiply() {
     let rig = Rig::start().await;
     let mut mysql = rig
         .sql(
             "CREATE TABLE parent (id INT PRIMARY KEY, note INT); INSERT INTO parent VALUES (1, 0), (2, 0), (3, 0); \
              CREATE TABLE first (id INT, a INT, PRIMARY KEY (id, a)); INSERT INTO first VALUES (1, 1), (1, 2), (2, 3); \
-             CREATE TABLE second (id INT, b INT, PRIMARY KEY (id, b)); INSERT INTO second VALUES (1, 4), (1, 5), (1, 6)",
+             CREATE TABLE second (id INT, a INT, b INT, PRIMARY KEY (id, a, b)); INSERT INTO second VALUES (1, 1, 4), (1, 1, 5), (1, 2, 6)",
         )
         .await;
     let select = Table::new(SHAPES, |_| Default::default(), |_, _| {}).select.replace('?', "1,2");
-    let rows: Vec<(i64, i64, Option<i64>, Option<i64>)> = mysql.query(select).await.unwrap();
-    let mut children: Vec<_> = rows.iter().map(|(id, _, a, b)| (*id, a.or(*b))).collect();
-    children.sort_by_key(|(id, _)| *id);
-    let expected = [
-        (1, Some(1)),
-        (1, Some(2)),
-        (1, Some(4)),
-        (1, Some(5)),
-        (1, Some(6)),
-        (2, Some(3)),
-        (2, None),
-    ];
-    assert_eq!(children, expected);
+    let rows: Vec<(i64, i64, i64, Option<i64>, _)> = mysql.query(select).await.unwrap();
+    let children: Vec<_> = rows.iter().map(|(id, _, a, _, b)| (*id, *a, *b)).collect();
+    assert_eq!(children, [(1, 1, Some(4)), (1, 1, Some(5)), (1, 2, Some(6)), (2, 3, None)]);
 }

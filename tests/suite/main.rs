@@ -21,6 +21,7 @@ mod operations;
 mod orders;
 mod paid_once;
 mod prices;
+mod pricing;
 mod refusals;
 mod security;
 mod shoppers;

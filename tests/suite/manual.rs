@@ -139,6 +139,19 @@ async fn the_requests_in_the_guides_work() {
 }
 
 #[tokio::test]
+async fn each_pricing_recipe_gives_the_answer_that_it_shows() {
+    let dev = Dev::start(&[]).await;
+    let mut recipes = blocks("docs/pricing.md", "sh");
+    let functions = recipes.remove(0);
+    assert_eq!(recipes.len(), 10);
+    for recipe in recipes {
+        let printed = dev.run(&format!(". .cartd/env\n{functions}{recipe}")).await;
+        let shown = recipe.lines().last().unwrap().strip_prefix("# ").unwrap();
+        assert!(printed.lines().last().unwrap().contains(shown), "{recipe}\n{printed}");
+    }
+}
+
+#[tokio::test]
 async fn the_manual_names_every_setting_route_and_error_code() {
     let (rig, [shop]) = Rig::with_shop().await;
     let help =

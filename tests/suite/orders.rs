@@ -291,6 +291,10 @@ async fn the_audit_checks_the_books() {
     ))
     .await;
     shop.assert_audit_is_clean().await;
+    eventually("the use is counted", async || {
+        rig.number("SELECT uses FROM discount_uses").await == 1
+    })
+    .await;
 
     rig.sql("UPDATE stock SET reserved = 1; UPDATE discount_uses SET uses = 5; UPDATE balances SET amount = 7 WHERE id = 'gift'; UPDATE orders SET balance_used = 1; DELETE FROM balances WHERE id = 'long'").await;
     eventually("the stock shows", async || {

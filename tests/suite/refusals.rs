@@ -37,11 +37,20 @@ async fn every_refusal_has_a_case_and_changes_nothing() {
     };
     adjust(100, "USD").await.ok();
     let enter = |code: &str| shop.put("/v1/carts/c/discount", json!({"code": code}));
+    let drop = json!({"name": "D", "prices": {"USD": 100}, "sells_from": "2999-01-01T00:00:00Z"});
+    shop.put("/admin/products/drop", drop).await.ok();
     // With the runner's role taken, the job stays as it was started.
     let mut runner =
         cartd::store::Store::new(&rig.mysql.url(), None).unwrap().session().await.unwrap();
     assert!(runner.try_lead("audit", 1).await.unwrap());
     shop.post("/admin/cache/audit", json!({})).await.is(202);
+
+    let post =
+        json!({"name": "Post", "countries": ["US"], "rates": [{"currency": "USD", "amount": 5}]});
+    shop.put("/admin/shipping-methods/post", post).await.ok();
+    let zone = json!({"countries": ["DE"], "included": true, "rates": {"standard": 19}});
+    shop.put("/admin/tax-zones/de", zone).await.ok();
+    let to_us = json!({"country": "US"});
 
     #[rustfmt::skip]
     let cases = [
@@ -51,16 +60,20 @@ async fn every_refusal_has_a_case_and_changes_nothing() {
         (422, "unknown_sku", shop.add("c", "nothing", 1)),
         (409, "product_unavailable", shop.add("c", "gone", 1)),
         (409, "no_price", buy("mug", 1, json!({"currency": "EUR"}))),
+        (409, "not_yet_on_sale", shop.add("c", "drop", 1)),
+        (422, "unknown_shipping_method", buy("mug", 1, json!({"shipping_method": "owl"}))),
+        (409, "no_shipping", buy("mug", 1, json!({"destination": {"country": "DE"}}))),
+        (409, "destination_required", buy("mug", 1, json!({}))),
         (409, "out_of_stock", shop.add("c", "scarce", 1)),
-        (409, "limit_exceeded", buy("limited", 2, json!({"customer": "u"}))),
+        (409, "limit_exceeded", buy("limited", 2, json!({"customer": "u", "destination": to_us}))),
         (412, "precondition_failed", shop.add("c", "mug", 1).header("if-match", "\"old\"")),
         (422, "idempotency_key_reused", shop.add("c", "tee", 1).key("used")),
         (409, "cart_empty", shop.check_out("empty", json!({}))),
-        (422, "customer_required", buy("limited", 1, json!({}))),
+        (422, "customer_required", buy("limited", 1, json!({"destination": to_us}))),
         (422, "unknown_discount", enter("NOTHING")),
         (409, "discount_unavailable", enter("OLD")),
         (409, "discount_used_up", enter("ONCE")),
-        (422, "unknown_balance", shop.check_out("c", json!({"balance": "nothing"}))),
+        (422, "unknown_balance", shop.check_out("c", json!({"balance": "nothing", "tax": 0, "shipping": 0}))),
         (409, "currency_mismatch", adjust(1, "EUR")),
         (409, "insufficient_balance", adjust(-101, "USD")),
         (409, "stock_changed", shop.put("/admin/stock/scarce", json!({"on_hand": 5, "if_on_hand": 4}))),

@@ -91,7 +91,7 @@ async fn every_route_is_tried_with_every_kind_of_credential() {
                 Some(&[Holder::Backend])
             }
             path if path.starts_with("/v1/carts") => Some(&[Holder::Backend, Holder::Owner]),
-            path if path.starts_with("/v1/products") => {
+            path if path.starts_with("/v1/products") || path == "/v1/quotes" => {
                 Some(&[Holder::Backend, Holder::Owner, Holder::OtherShopper])
             }
             _ => Some(&[Holder::Admin]),

@@ -1,5 +1,6 @@
 mod columns;
 mod exports;
+mod traits;
 
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
@@ -11,12 +12,19 @@ fn read_in(currency: &str, file: impl AsRef<[u8]>) -> Result<Sheet, Unreadable> 
     read(file.as_ref(), &Currency::parse(currency).unwrap(), &[])
 }
 
-/// All that a listing states, on one line.
+/// What a listing sells for today and what it states about selling, on one line.
 fn describe(listing: &Listing) -> String {
     let mut parts = vec![listing.sku.to_string()];
     parts.extend(listing.name.as_ref().map(ToString::to_string));
     parts.extend(listing.name_if_new.as_ref().map(|name| format!("{name} if new")));
-    parts.extend(listing.prices.iter().map(|(code, amount)| format!("{code} {}", amount.get())));
+    let now = crate::values::Time(jiff::Timestamp::now().as_millisecond());
+    let sales = listing.sales.iter().filter_map(|(code, sale)| Some((code.clone(), (*sale)?)));
+    let running = sales.filter(|(_, sale)| {
+        sale.starts_at <= Some(now) && sale.ends_at.is_none_or(|end| now < end)
+    });
+    let mut prices = std::collections::BTreeMap::from_iter(listing.prices.clone());
+    prices.extend(running.map(|(code, sale)| (code, sale.amount)));
+    parts.extend(prices.iter().map(|(code, amount)| format!("{code} {}", amount.get())));
     match listing.stock {
         ListedStock::NotStated => {}
         ListedStock::Blank => parts.push("blank".into()),

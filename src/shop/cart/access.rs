@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use super::Cart;
+use super::{Cart, CartCode};
 use crate::ledger::{Access, Entity};
-use crate::shop::catalog::CodeUses;
+use crate::shop::discount::IssuedCode;
 use crate::shop::order::{Order, Status};
 use crate::shop::records::{Key, Ledger, Ruling};
 use crate::shop::stock::Stock;
@@ -44,11 +44,12 @@ pub fn set_last_order(ledger: &mut Ledger, id: &CartId, order: Option<OrderId>) 
     Ok(())
 }
 
-/// The records beside the catalog that showing this cart may take.
+/// The records that showing this cart takes, as far as the cart alone tells.
 pub fn related_keys(cart: &Cart) -> impl Iterator<Item = Key> {
+    let issued = cart.codes().into_iter().filter(CartCode::is_issued);
     (cart.skus().map(Stock::key))
         .chain(cart.last_order.as_ref().map(Order::key))
-        .chain(cart.discount_code.as_ref().map(CodeUses::key))
+        .chain(issued.map(|issued| IssuedCode::key(&issued.code)))
 }
 
 pub type CartOrder = Option<(OrderId, Arc<Order>)>;

@@ -1,33 +1,61 @@
-//! The discount code on a cart.
+//! The discount codes on a cart. Only an order uses one up.
 
-use super::Cart;
-use super::access;
+use super::{Cart, CartCode, MAX_CODES, access, supply};
 use crate::ledger::Access;
-use crate::shop::catalog::discount;
+use crate::pricing::Candidate;
+use crate::shop::discount::code;
 use crate::shop::records::{Ledger, Ruling};
 use crate::shop::refusal::Refusal;
 use crate::values::{CartId, Code};
 
-/// Puts a code on a cart, or takes it off. Only an order uses it up.
+/// Makes a code the cart's only one, or takes all off.
 pub fn set(ledger: &mut Ledger, id: &CartId, typed: Option<&Code>) -> Ruling {
-    let cart = access::get(ledger, id, Access::Locked)?;
-    let find = |typed| discount::find_valid(ledger, typed, &cart.currency, Access::Cached);
-    let found = typed.map(find).transpose()?;
-    if let Some((code, Some(max_uses))) = &found
-        && is_used_up_for(ledger, &cart, code, *max_uses)?
-    {
-        return Err(Refusal::DiscountUsedUp { discount_code: code.clone() }.into());
-    }
-    access::save(
-        ledger,
-        id,
-        Cart { discount_code: found.map(|(code, _)| code), ..Cart::clone(&cart) },
-    )
+    let mut cart = Cart::clone(&*access::get(ledger, id, Access::Locked)?);
+    cart.set_codes(Vec::new());
+    typed.map_or(Ok(()), |typed| add(ledger, &mut cart, typed))?;
+    access::save(ledger, id, cart)
 }
 
-/// The use that the cart's own pending order holds does not count against it.
-pub fn is_used_up_for(ledger: &Ledger, cart: &Cart, code: &Code, max_uses: i64) -> Ruling<bool> {
-    let holds_one = access::pending_order(ledger, cart, Access::Cached)?
-        .is_some_and(|(_, order)| order.discount_code.as_ref() == Some(code));
-    Ok(discount::uses(ledger, code, Access::Cached)? - i64::from(holds_one) >= max_uses)
+/// Refuses a code that has lapsed or run out. One whose conditions are not met yet may wait on the cart.
+pub fn add(ledger: &Ledger, cart: &mut Cart, typed: &Code) -> Ruling {
+    let found = code::find(ledger, typed, Access::Cached)?;
+    if !cart.codes().contains(&found) {
+        let candidate = to_candidate(ledger, found.clone(), Access::Cached)?;
+        let pending = access::pending_order(ledger, cart, Access::Cached)?;
+        let lapse = match candidate.discount.check_valid(&cart.currency, ledger.now) {
+            Ok(()) => supply::obstacle(ledger, &candidate, None, &pending)?,
+            Err(reason) => Some(reason),
+        };
+        lapse.and_then(|reason| Refusal::for_code(&found.code, reason)).map_or(Ok(()), Err)?;
+    }
+    push(cart, found)
+}
+
+pub fn push(cart: &mut Cart, code: CartCode) -> Ruling {
+    let mut codes = cart.codes();
+    if !codes.contains(&code) {
+        if codes.len() >= MAX_CODES {
+            return Err(Refusal::limit("the codes on a cart", MAX_CODES as i64).into());
+        }
+        codes.push(code);
+        cart.set_codes(codes);
+    }
+    Ok(())
+}
+
+pub fn remove(cart: &mut Cart, typed: &Code) {
+    let mut codes = cart.codes();
+    let looks_the_same =
+        |there: &CartCode| there.code.dotless_spellings() == typed.dotless_spellings();
+    let exact = codes.iter().position(|there| there.code == *typed);
+    if let Some(place) = exact.or_else(|| codes.iter().position(looks_the_same)) {
+        codes.remove(place);
+        cart.set_codes(codes);
+    }
+}
+
+pub fn to_candidate(ledger: &Ledger, code: CartCode, access: Access) -> Ruling<Candidate> {
+    let withdrawn = || crate::pricing::Discount { withdrawn: true, ..Default::default() }.into();
+    let discount = code::discount_of(ledger, &code, access)?.unwrap_or_else(withdrawn);
+    Ok(Candidate::new(code.discount, discount, Some(code.code)))
 }

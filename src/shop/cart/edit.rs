@@ -5,16 +5,19 @@ use std::sync::Arc;
 use serde::Deserialize;
 use utoipa::ToSchema;
 
-use super::access;
 use super::notice::Notice;
 use super::priced::PricedCart;
-use super::{Cart, Line, MAX_LINES};
+use super::{Cart, Line, MAX_LINES, access, code, price_seen};
 use crate::ledger::{Access, Entity};
-use crate::shop::catalog::Product;
+use crate::shop::catalog::{Product, product::check_for_sale, shipping};
+use crate::shop::discount::IssuedCode;
 use crate::shop::records::{Ledger, Need, Ruling};
 use crate::shop::refusal::Refusal;
 use crate::shop::stock::Stock;
-use crate::values::{Attributes, CartId, Currency, LineId, Quantity, QuantityOrZero, Sku};
+use crate::values::{
+    Amount, Attributes, CartId, Code, Currency, CustomerId, Destination, Group, LineId, Quantity,
+    QuantityOrZero, RuleId, Sku, Time,
+};
 
 pub const MAX_ACTIONS: usize = 1000;
 
@@ -26,6 +29,8 @@ pub struct Item {
     pub quantity: Quantity,
     #[serde(default)]
     pub attributes: Attributes,
+    /// A price for this line alone, which only the backend may give.
+    pub unit_price: Option<Amount>,
 }
 
 #[derive(Clone, Debug, Deserialize, ToSchema)]
@@ -36,6 +41,8 @@ pub enum Action {
         quantity: Quantity,
         #[serde(default)]
         attributes: Attributes,
+        /// For the backend only.
+        unit_price: Option<Amount>,
     },
     SetQuantity {
         line_id: LineId,
@@ -51,11 +58,45 @@ pub enum Action {
     SetCurrency {
         currency: Currency,
     },
+    /// Null goes back to the shop's default.
+    SetDestination {
+        #[serde(deserialize_with = "Option::deserialize")]
+        #[schema(required)]
+        destination: Option<Destination>,
+    },
+    /// Null goes back to the cheapest.
+    SetShippingMethod {
+        #[serde(deserialize_with = "Option::deserialize")]
+        #[schema(required)]
+        shipping_method: Option<RuleId>,
+    },
+    /// For the backend only. It replaces both, so a group that is left out is taken away.
+    SetCustomer {
+        #[serde(deserialize_with = "Option::deserialize")]
+        #[schema(required)]
+        customer: Option<CustomerId>,
+        group: Option<Group>,
+    },
+    AddCode {
+        code: Code,
+    },
+    RemoveCode {
+        code: Code,
+    },
+    /// No caller can send this. It comes from the shopper's token.
+    #[serde(skip)]
+    SetTokenGroup(Option<Group>),
+}
+
+impl Action {
+    pub fn is_for_backend_only(&self) -> bool {
+        matches!(self, Self::Add { unit_price: Some(_), .. } | Self::SetCustomer { .. })
+    }
 }
 
 impl From<Item> for Action {
-    fn from(Item { sku, quantity, attributes }: Item) -> Self {
-        Action::Add { sku, quantity, attributes }
+    fn from(Item { sku, quantity, attributes, unit_price }: Item) -> Self {
+        Action::Add { sku, quantity, attributes, unit_price }
     }
 }
 
@@ -67,8 +108,12 @@ fn added_skus(actions: &[Action]) -> impl Iterator<Item = &Sku> {
 }
 
 /// Adding reserves nothing, so it only looks at the stock and leaves its lock to the buyers.
-pub fn stock_needs(actions: &[Action]) -> impl Iterator<Item = Need> {
-    added_skus(actions).map(|sku| (Stock::key(sku), Access::Fresh))
+pub fn needs(actions: &[Action]) -> impl Iterator<Item = Need> {
+    actions.iter().filter_map(|action| match action {
+        Action::Add { sku, .. } => Some((Stock::key(sku), Access::Fresh)),
+        Action::AddCode { code } => Some((IssuedCode::key(code), Access::Fresh)),
+        _ => None,
+    })
 }
 
 pub fn edit(ledger: &mut Ledger, id: &CartId, actions: &[Action]) -> Ruling<PricedCart> {
@@ -82,8 +127,9 @@ pub fn edit(ledger: &mut Ledger, id: &CartId, actions: &[Action]) -> Ruling<Pric
     let mut cart = Cart::clone(&before);
     let mut remarks = Vec::new();
     for action in actions {
-        apply(ledger, &mut cart, action, &mut remarks)?;
+        apply(ledger, &before, &mut cart, action, &mut remarks)?;
     }
+    price_seen::update(ledger, &before, &mut cart)?;
 
     // Only growth is checked, so that a line that has become too much never blocks another edit.
     let mut grown = grown_skus(&before, &cart);
@@ -101,8 +147,9 @@ pub fn edit(ledger: &mut Ledger, id: &CartId, actions: &[Action]) -> Ruling<Pric
     cart.check_attribute_bytes(before.attribute_bytes())?;
     let may_cost_more = !grown.is_empty() || cart.currency != before.currency;
     access::save(ledger, id, cart)?;
-    let priced = PricedCart { remarks, ..PricedCart::get(ledger, id, Access::Cached)? };
-    if may_cost_more && priced.quote().exceeds_max_total() {
+    let mut priced = PricedCart::get(ledger, id, Access::Cached)?;
+    priced.remarks = remarks;
+    if may_cost_more && priced.exceeds_max_subtotal() {
         return Err(Refusal::total_too_large().into());
     }
     Ok(priced)
@@ -165,75 +212,101 @@ fn product(ledger: &Ledger, sku: &Sku) -> Ruling<Option<Arc<Product>>> {
     ledger.get(sku, Access::Cached)
 }
 
-/// Adds to the line of this SKU and these attributes, or starts that line.
-pub fn add(
-    ledger: &Ledger,
-    cart: &mut Cart,
-    sku: &Sku,
-    quantity: Quantity,
-    attributes: &Attributes,
-) -> Ruling {
-    let price = Product::price(product(ledger, sku)?.as_deref(), sku, &cart.currency)?;
-    let variant = Line::variant_of(attributes);
-    if let Some(line) = cart.lines.iter_mut().find(|line| line.is(sku, &variant)) {
-        line.quantity += quantity.get();
+/// Adds to the line of this SKU, these attributes and this own price, or starts that line.
+pub fn add(ledger: &Ledger, cart: &mut Cart, item: Item, now: Time) -> Ruling {
+    let Item { sku, quantity, attributes, unit_price } = item;
+    let own_price = unit_price.map(Amount::get);
+    let variant = Line::variant_of(&attributes, own_price);
+    let new = Line {
+        sku,
+        variant,
+        attributes,
+        quantity: quantity.get(),
+        own_price,
+        price_seen: None,
+        position: 0,
+    };
+    new.check_for_sale(product(ledger, &new.sku)?.as_deref(), &cart.currency, now)?;
+    if let Some(line) = cart.lines.iter_mut().find(|line| line.is(&new.sku, &new.variant)) {
         // An add may come from anywhere in the shop, so it does not show that a new price was seen.
-        line.price_seen.get_or_insert(price);
+        line.quantity += new.quantity;
         if line.quantity > Quantity::MAX {
-            return Err(Refusal::sku_limit("the quantity of a line", Quantity::MAX, sku).into());
+            return Err(
+                Refusal::sku_limit("the quantity of a line", Quantity::MAX, &new.sku).into()
+            );
         }
     } else if cart.lines.len() >= MAX_LINES {
         return Err(Refusal::limit("the lines of a cart", MAX_LINES as i64).into());
     } else {
-        cart.push(Line {
-            sku: sku.clone(),
-            variant,
-            attributes: attributes.clone(),
-            quantity: quantity.get(),
-            price_seen: Some(price),
-            position: 0,
-        });
+        cart.push(new);
     }
     Ok(())
 }
 
-fn apply(ledger: &Ledger, cart: &mut Cart, action: &Action, remarks: &mut Vec<Notice>) -> Ruling {
-    match action {
-        Action::Add { sku, quantity, attributes } => add(ledger, cart, sku, *quantity, attributes)?,
+fn apply(
+    ledger: &Ledger,
+    before: &Cart,
+    cart: &mut Cart,
+    action: &Action,
+    remarks: &mut Vec<Notice>,
+) -> Ruling {
+    match action.clone() {
+        Action::Add { sku, quantity, attributes, unit_price } => {
+            add(ledger, cart, Item { sku, quantity, attributes, unit_price }, ledger.now)?
+        }
         Action::SetQuantity { line_id, quantity } if quantity.get() > 0 => {
-            let line = cart.lines.iter_mut().find(|line| line.id() == *line_id);
-            let line = line.ok_or_else(|| Refusal::LineNotFound { line_id: line_id.clone() })?;
-            match Product::price(product(ledger, &line.sku)?.as_deref(), &line.sku, &cart.currency)
-            {
-                Ok(price) => {
+            let line = cart.lines.iter_mut().find(|line| line.id() == line_id);
+            let line = line.ok_or(Refusal::LineNotFound { line_id })?;
+            let (product, grows) = (product(ledger, &line.sku)?, quantity.get() > line.quantity);
+            match line.check_for_sale(product.as_deref(), &cart.currency, ledger.now) {
+                Ok(()) => {
                     // This clears the notice, so whoever asks for more is told one last time.
-                    remarks.extend(
-                        Notice::of_price(line, price).filter(|_| quantity.get() > line.quantity),
-                    );
-                    line.price_seen = Some(price);
+                    let item = line.to_item(product.as_deref(), before.units_of(&line.sku));
+                    let price = item.unit_price(&before.context(ledger.now)).filter(|_| grows);
+                    remarks.extend(price.and_then(|price| Notice::of_price(line, price)));
+                    line.price_seen = None;
                 }
-                Err(refusal) if quantity.get() > line.quantity => return Err(refusal.into()),
+                Err(refusal) if grows => return Err(refusal.into()),
                 Err(_) => {}
             }
             line.quantity = quantity.get();
         }
         Action::SetQuantity { line_id, .. } | Action::Remove { line_id } => {
-            cart.lines.retain(|line| line.id() != *line_id);
+            cart.lines.retain(|line| line.id() != line_id);
         }
         Action::Clear {} => cart.lines.clear(),
-        Action::SetAttributes { attributes } => cart.attributes = attributes.clone(),
-        Action::SetCurrency { currency } if *currency == cart.currency => {}
-        Action::SetCurrency { currency } => {
-            for line in &mut cart.lines {
-                let product = product(ledger, &line.sku)?;
-                let price_in = |currency| Product::price(product.as_deref(), &line.sku, currency);
-                line.price_seen = match price_in(currency) {
-                    Err(refusal) if price_in(&cart.currency).is_ok() => return Err(refusal.into()),
-                    price => price.ok(),
-                };
-            }
-            cart.currency = currency.clone();
+        Action::SetAttributes { attributes } => cart.attributes = attributes,
+        Action::SetCurrency { currency } if currency == cart.currency => {}
+        Action::SetCurrency { currency } => set_currency(ledger, cart, currency)?,
+        Action::SetDestination { destination } => cart.destination = destination,
+        Action::SetShippingMethod { shipping_method } => {
+            shipping::check_exists(ledger, shipping_method.as_ref())?;
+            cart.shipping_method = shipping_method;
         }
+        Action::SetCustomer { customer, group } => {
+            (cart.customer, cart.customer_group) = (customer, group)
+        }
+        Action::AddCode { code } => code::add(ledger, cart, &code)?,
+        Action::RemoveCode { code } => code::remove(cart, &code),
+        Action::SetTokenGroup(group) => cart.token_group = group,
     }
+    Ok(())
+}
+
+fn set_currency(ledger: &Ledger, cart: &mut Cart, currency: Currency) -> Ruling {
+    for line in &mut cart.lines {
+        // The backend's price is an amount of the old currency.
+        if line.own_price.is_some() {
+            return Err(Refusal::NoPrice { sku: line.sku.clone(), currency }.into());
+        }
+        let product = product(ledger, &line.sku)?;
+        let check =
+            |currency| check_for_sale(product.as_deref(), &line.sku, Some(currency), ledger.now);
+        if check(&cart.currency).is_ok() {
+            check(&currency)?;
+        }
+        line.price_seen = None;
+    }
+    cart.currency = currency;
     Ok(())
 }

@@ -6,7 +6,7 @@ use utoipa::ToSchema;
 use super::access::{self, CartOrder};
 use super::edit::Cap;
 use super::notice::Notice;
-use super::{Cart, Line, MAX_ATTRIBUTE_BYTES, MAX_LINES};
+use super::{Cart, Line, MAX_ATTRIBUTE_BYTES, MAX_LINES, price_seen};
 use crate::ledger::{Access, Entity};
 use crate::shop::catalog::Product;
 use crate::shop::order::{Order, Status, status};
@@ -25,7 +25,7 @@ pub enum Strategy {
     Replace,
     /// The target's.
     Keep,
-    /// A source that has lines takes the target's place whole, with its code, attributes and currency.
+    /// A source that has lines takes the target's place whole, with its codes, attributes and currency.
     Overwrite,
 }
 
@@ -61,7 +61,8 @@ pub fn merge(
     let mut cart = Cart::clone(&before);
     if !source.lines.is_empty() {
         if matches!(strategy, Strategy::Overwrite) {
-            (cart.lines, cart.discount_code, cart.attributes) = Default::default();
+            (cart.lines, cart.attributes) = Default::default();
+            cart.set_codes(Vec::new());
         }
         if cart.lines.is_empty() {
             cart.currency = source.currency.clone();
@@ -71,10 +72,14 @@ pub fn merge(
         }
     }
     if cart.discount_code.is_none() {
-        cart.discount_code = source.discount_code.clone();
-    } else if source.discount_code.is_some() && source.discount_code != cart.discount_code {
+        cart.set_codes(source.codes());
+    } else if !source.codes().iter().all(|code| cart.codes().contains(code)) {
         notices.push(Notice::NotCarriedOver { field: "discount_code" });
     }
+    // What the shopper has just chosen as a guest is newer than what their own cart remembers.
+    // The customer and the group are the target's alone.
+    cart.destination = source.destination.clone().or(cart.destination);
+    cart.shipping_method = source.shipping_method.clone().or(cart.shipping_method);
     let mut attributes = source.attributes.clone();
     attributes.0.extend(cart.attributes.0.clone());
     if attributes.is_within_limits() {
@@ -86,12 +91,17 @@ pub fn merge(
     let unpaid = keep_one_order(ledger, [&before, &source])?;
     let mut bytes = cart.attribute_bytes();
     for line in &source.lines {
-        let price_seen = if source.currency == cart.currency {
-            line.price_seen
-        } else {
-            let product = ledger.get::<Product>(&line.sku, Access::Cached)?;
-            Product::price(product.as_deref(), &line.sku, &cart.currency).ok()
-        };
+        let is_same_currency = source.currency == cart.currency;
+        if line.own_price.is_some() && !is_same_currency {
+            let (line_id, sku, requested) = (line.id(), line.sku.clone(), line.quantity);
+            notices.push(Notice::QuantityReduced { line_id, sku, requested, quantity: 0 });
+            continue;
+        }
+        // Only a price that had changed in the source is news in the target.
+        let product = ledger.get::<Product>(&line.sku, Access::Cached)?;
+        let item = line.to_item(product.as_deref(), source.units_of(&line.sku));
+        let price = item.unit_price(&source.context(ledger.now));
+        let price_seen = line.price_seen.filter(|seen| is_same_currency && Some(*seen) != price);
         let line = Line { price_seen, ..line.clone() };
         move_line(
             ledger,
@@ -104,10 +114,14 @@ pub fn merge(
         )?;
     }
 
+    price_seen::update(ledger, &before, &mut cart)?;
     access::save(ledger, into, cart)?;
     let emptied = Cart {
         lines: Vec::new(),
         discount_code: None,
+        codes: Vec::new(),
+        destination: None,
+        shipping_method: None,
         attributes: Default::default(),
         ..Cart::clone(&source)
     };

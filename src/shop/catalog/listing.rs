@@ -1,12 +1,12 @@
 //! What a catalog file says about a product, and how that is applied.
 
-use super::Product;
-use super::revision;
+use super::{Product, product, revision};
 use crate::ledger::Access;
+use crate::pricing::PriceRule;
 use crate::shop::records::{Ledger, Ruling};
 use crate::shop::refusal::Refusal;
 use crate::shop::stock::{Stock, change as stock_change};
-use crate::values::{Amount, Amounts, Currency, Limit, Name, Sku, Units};
+use crate::values::{Amount, Currency, Grams, Limit, Name, Sku, Tag, TaxClass, Time, Units};
 
 /// What a catalog file says about one SKU. What it does not say stays as it is.
 #[derive(Clone, Debug, PartialEq)]
@@ -23,6 +23,69 @@ pub struct Listing {
     pub backorder: Option<bool>,
     /// `Some(None)` removes the limit.
     pub limit_per_customer: Option<Option<Limit>>,
+    /// What the file's column of sale prices says, for each currency that it is about.
+    pub sales: Vec<(Currency, Option<Sale>)>,
+    /// Boxed, because most files have none.
+    pub traits: Option<Box<Traits>>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Sale {
+    pub amount: Amount,
+    pub starts_at: Option<Time>,
+    pub ends_at: Option<Time>,
+}
+
+/// What discounts, shipping and tax go by, and the picture.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Traits {
+    /// Sorted.
+    pub tags: Option<Box<[Tag]>>,
+    pub grams: Option<Grams>,
+    pub digital: Option<bool>,
+    pub tax_class: Option<TaxClass>,
+    pub image: Option<String>,
+}
+
+impl Listing {
+    /// A sale price becomes a price rule, which takes the place of the last import's and of no other.
+    fn apply_sales(&self, product: &mut Product) {
+        for (currency, sale) in &self.sales {
+            // With no other price, a sale price is all that there is to sell it for.
+            if let Some(sale) = sale.filter(|_| product.prices.get(currency).is_none()) {
+                product.prices = product.prices.with([(currency, &sale.amount)]);
+            }
+            let new = sale.map(|Sale { amount, starts_at, ends_at }| PriceRule {
+                currency: currency.clone(),
+                position: 0,
+                amount: amount.get(),
+                starts_at,
+                ends_at,
+                min_quantity: None,
+                customer_group: None,
+                imported: true,
+            });
+            let kept = product
+                .price_rules
+                .iter()
+                .filter(|rule| !rule.imported || rule.currency != *currency);
+            product.price_rules = kept.cloned().chain(new).collect();
+        }
+    }
+}
+
+impl Traits {
+    fn apply(self, product: &mut Product) -> Result<(), Refusal> {
+        product.tags = self.tags.unwrap_or(std::mem::take(&mut product.tags));
+        product.grams = self.grams.map_or(product.grams, Grams::get);
+        product.digital = self.digital.unwrap_or(product.digital);
+        product.tax_class = self.tax_class.or(product.tax_class.take());
+        product.details.0.extend(self.image.map(|image| ("image".into(), image)));
+        Refusal::unless(
+            product.details.is_within_limits(),
+            "the image's address is too long for the product's details",
+        )
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -52,16 +115,12 @@ pub fn import(ledger: &mut Ledger, listing: &Listing) -> Ruling<Imported> {
     let sku = &listing.sku;
     let locked = ledger.lock::<Product>(sku)?;
     let stored = &locked.record;
+    let has_price =
+        !listing.prices.is_empty() || listing.sales.iter().any(|(_, sale)| sale.is_some());
     let mut product = match (stored, listing.name.as_ref().or(listing.name_if_new.as_ref())) {
         (Some(stored), _) => Product::clone(stored),
         (None, _) if listing.on_sale == Some(false) => return Ok(Imported::Skipped),
-        (None, Some(name)) if !listing.prices.is_empty() => Product {
-            name: name.clone(),
-            prices: Amounts::default(),
-            limit_per_customer: None,
-            withdrawn: false,
-            revision: 0,
-        },
+        (None, Some(name)) if has_price => Product::named(name.clone()),
         (None, _) => {
             let reason = format!(
                 "\"{sku}\" is not in the catalog, and a new product needs a name and a price"
@@ -76,6 +135,10 @@ pub fn import(ledger: &mut Ledger, listing: &Listing) -> Ruling<Imported> {
     if let Some(limit) = listing.limit_per_customer {
         product.limit_per_customer = limit.map(Limit::get);
     }
+    listing.apply_sales(&mut product);
+    let traits = listing.traits.as_deref();
+    traits.cloned().map_or(Ok(()), |traits| traits.apply(&mut product))?;
+    product::settle(ledger, &mut product, traits.and_then(|traits| traits.tax_class.as_ref()))?;
     let product_changed = revision::save(ledger, &locked, product)?;
 
     let stock_before = ledger.get::<Stock>(sku, Access::Fresh)?;

@@ -1,16 +1,27 @@
-//! Products and discount codes, and the revision under which instances keep a copy of them.
+//! Products, shipping methods and tax zones, and the revision under which instances keep a copy of
+//! them and of the discounts.
 
-pub mod discount;
 pub mod listing;
 pub mod product;
 pub mod revision;
+pub mod shipping;
+pub mod tax;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use crate::ledger::Entity;
+pub use crate::pricing::Product;
+use crate::shop::records::{CatalogCopy, Key, Kind, Ledger, Record};
 use crate::shop::refusal::Refusal;
-use crate::values::{Amounts, Code, Currency, Money, Name, Sku, Token};
+use crate::values::{Time, Token};
 
-/// Counts the changes to products and discounts.
+/// The id of each of the catalog's lists.
+pub const WHOLE_LIST: Token = Token::const_new("all");
+
+/// Counts the changes to the catalog.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Catalog {
     pub revision: i64,
@@ -22,39 +33,34 @@ impl Catalog {
     pub const ID: Token = Token::const_new("catalog");
 }
 
-#[derive(Clone, Debug, PartialEq)]
-pub struct Product {
-    pub name: Name,
-    pub prices: Amounts,
-    pub limit_per_customer: Option<i64>,
-    /// A withdrawn product keeps its row, so that carts can still name it.
-    pub withdrawn: bool,
-    pub revision: i64,
+/// A `stored` list as this batch leaves it, without the record `except`.
+pub fn others_in_list<'a, T: Entity<Record = Record>>(
+    ledger: &'a Ledger,
+    stored: &'a [(T::Id, Arc<T>)],
+    except: &str,
+    is_listed: impl Fn(&T) -> bool,
+) -> BTreeMap<&'a str, &'a T> {
+    let changed =
+        T::KIND.list().into_iter().flat_map(|list| Vec::from_iter(ledger.changed_in::<T>(&list)));
+    let all = stored.iter().map(|(id, record)| (&**id, record)).chain(changed);
+    let mut others: BTreeMap<_, _> = all.map(|(id, record)| (id, &**record)).collect();
+    others.retain(|id, record| *id != except && is_listed(record));
+    others
 }
 
-impl Product {
-    /// What one unit of `sku` sells for, or why it cannot be bought.
-    pub fn price(product: Option<&Self>, sku: &Sku, currency: &Currency) -> Result<Money, Refusal> {
-        match product {
-            None => Err(Refusal::UnknownSku { sku: sku.clone() }),
-            Some(product) if product.withdrawn => {
-                Err(Refusal::ProductUnavailable { sku: sku.clone() })
-            }
-            Some(product) => product
-                .prices
-                .get(currency)
-                .ok_or_else(|| Refusal::NoPrice { sku: sku.clone(), currency: currency.clone() }),
+/// The list in `copy` that may have the record under `key`. Most discounts are codes, and putting
+/// one of those must not have every instance read all the automatic ones again.
+pub fn list_with(copy: &CatalogCopy, key: &Key) -> Option<Key> {
+    key.kind.list().filter(|list| match copy.get(list) {
+        Some(Some(Record::AutomaticDiscounts(automatic))) => {
+            automatic.all.binary_search_by(|(id, _)| (**id).cmp(&*key.id)).is_ok()
         }
-    }
+        Some(None) => key.kind != Kind::Discount,
+        _ => true,
+    })
 }
 
-/// The pending and confirmed orders that used a code. It is a record of its own because it changes
-/// with every order, and the catalog's revision must not.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct CodeUses {
-    pub uses: i64,
+pub fn check_period(starts_at: Option<Time>, ends_at: Option<Time>) -> Result<(), Refusal> {
+    let is_backwards = starts_at.zip(ends_at).is_some_and(|(start, end)| end <= start);
+    Refusal::unless(!is_backwards, "ends_at must be after starts_at")
 }
-
-/// The stored code that has a given dotless spelling.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Spellings(pub Code);

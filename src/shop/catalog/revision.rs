@@ -5,6 +5,7 @@ use std::sync::Arc;
 use super::Catalog;
 use crate::ledger::{Entity, Locked};
 use crate::shop::records::{CatalogEntry, Key, Ledger, Ruling};
+use crate::shop::refusal::Refusal;
 
 pub fn key() -> Key {
     Catalog::key(&Catalog::ID)
@@ -37,4 +38,16 @@ pub fn save<T: CatalogEntry>(
     *entry.revision() = if next == old { advance(ledger, false)? } else { next };
     ledger.put(locked, entry);
     Ok(true)
+}
+
+/// Carts and orders can still name what has been withdrawn.
+pub fn withdraw<T: CatalogEntry>(
+    ledger: &mut Ledger,
+    id: &T::Id,
+    resource: &'static str,
+) -> Ruling {
+    let locked = ledger.lock::<T>(id)?;
+    let mut entry = T::clone(locked.record.as_deref().ok_or(Refusal::not_found(resource))?);
+    entry.withdraw();
+    save(ledger, &locked, entry).map(drop)
 }

@@ -1,12 +1,13 @@
 //! Limits that span orders. They are counted from the orders themselves, so they cannot drift.
 
+use std::collections::BTreeSet;
+
 use super::{Customer, Order, Purchase, Purchases, units_by_sku};
 use crate::ledger::{Access, Entity};
-use crate::pricing::Discount;
-use crate::shop::catalog::{CodeUses, Product, discount};
+use crate::pricing::Product;
 use crate::shop::records::{Ledger, Ruling};
 use crate::shop::refusal::Refusal;
-use crate::values::{Code, CustomerId, OrderId};
+use crate::values::{Code, CustomerId};
 
 /// Locks a customer and lists what they have bought, the orders of this batch included.
 fn purchases(ledger: &mut Ledger, customer: Option<&CustomerId>) -> Ruling<Vec<Purchase>> {
@@ -21,13 +22,7 @@ fn purchases(ledger: &mut Ledger, customer: Option<&CustomerId>) -> Ruling<Vec<P
     let mut purchases = stored.map(|stored| stored.0.clone()).unwrap_or_default();
     for (order_id, order) in ledger.changed_in::<Order>(&Purchases::key(id)) {
         purchases.retain(|purchase| *purchase.order != *order_id);
-        let live_lines = order.lines.iter().filter(|_| order.status.is_live());
-        purchases.extend(live_lines.map(|line| Purchase {
-            order: OrderId::stored(order_id),
-            discount_code: order.discount_code.clone(),
-            sku: line.sku.clone(),
-            quantity: line.quantity,
-        }));
+        purchases.extend(Purchase::all_in(order_id, order));
     }
     Ok(purchases)
 }
@@ -37,7 +32,7 @@ pub fn check_purchase_limits(
     order: &Order,
     buyer: Option<&CustomerId>,
 ) -> Ruling {
-    let units = units_by_sku(order.lines.iter());
+    let units = units_by_sku(order.lines.iter().filter(|line| !line.gift));
     let products = ledger.get_each::<Product>(units.keys().copied(), Access::Fresh)?;
     let limits = products.iter().map(|product| product.as_ref()?.limit_per_customer);
     let limited: Vec<_> =
@@ -59,21 +54,12 @@ pub fn check_purchase_limits(
     Ok(())
 }
 
-pub fn use_code(ledger: &mut Ledger, code: &Code, customer: Option<&CustomerId>) -> Ruling {
-    let discount = ledger.get::<Discount>(code, Access::Fresh)?;
-    let uses = discount::uses(ledger, code, Access::Locked)?;
-    let mut used_up =
-        discount.as_ref().and_then(|discount| discount.max_uses).is_some_and(|max| uses >= max);
-    if let Some(max) = discount.and_then(|discount| discount.max_uses_per_customer) {
-        let mut theirs = purchases(ledger, customer)?;
-        theirs.retain(|purchase| purchase.discount_code.as_ref() == Some(code));
-        theirs.sort_unstable_by(|a, b| a.order.cmp(&b.order));
-        theirs.dedup_by(|a, b| a.order == b.order);
-        used_up |= theirs.len() as i64 >= max;
-    }
-    if used_up {
-        return Err(Refusal::DiscountUsedUp { discount_code: code.clone() }.into());
-    }
-    ledger.put(&ledger.lock(code)?, CodeUses { uses: uses + 1 });
-    Ok(())
+pub fn orders_with_discount(
+    ledger: &mut Ledger,
+    buyer: Option<&CustomerId>,
+    id: &Code,
+) -> Ruling<i64> {
+    let theirs = purchases(ledger, buyer)?;
+    let with_it = theirs.iter().filter(|purchase| purchase.discounts.contains(id));
+    Ok(BTreeSet::from_iter(with_it.map(|purchase| &purchase.order)).len() as i64)
 }

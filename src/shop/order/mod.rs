@@ -2,6 +2,7 @@
 
 pub mod checkout;
 pub mod limits;
+pub mod own_tax;
 pub mod reservation;
 pub mod status;
 
@@ -11,10 +12,12 @@ use serde::{Deserialize, Serialize};
 use strum::{Display, EnumString, IntoStaticStr};
 use utoipa::ToSchema;
 
+use crate::pricing::{Quote, Share, Target, TaxTotal, spread_tax};
+use crate::shop::cart::priced::PricedCart;
 use crate::shop::event::{Event, OrderEvent};
 use crate::values::{
-    Attributes, BalanceId, CartId, Code, Currency, CustomerId, Money, Name, OrderId, Sku, Time,
-    Token,
+    Attributes, BalanceId, CartId, Code, Currency, CustomerId, Destination, Group, Money, Name,
+    OrderId, Percent, RuleId, Sku, Time, Token,
 };
 
 #[derive(
@@ -64,11 +67,19 @@ pub struct Order {
     pub currency: Currency,
     pub attributes: Attributes,
     pub lines: Vec<OrderLine>,
+    pub customer_group: Option<Group>,
+    pub destination: Option<Destination>,
+    /// The first code that applied.
     pub discount_code: Option<Code>,
-    pub tax: Money,
+    pub discounts: Vec<OrderDiscount>,
+    pub shipping_method: Option<RuleId>,
+    /// After its own discount.
     pub shipping: Money,
-    /// For those who query the table. `total()` also follows amounts that were edited by hand.
-    pub total: Money,
+    pub tax: Money,
+    /// The part of `tax` that is on no line.
+    pub shipping_tax: Money,
+    pub tax_included: bool,
+    pub taxes: Vec<TaxTotal>,
     pub balance_id: Option<BalanceId>,
     pub balance_used: Money,
 }
@@ -82,9 +93,55 @@ pub struct OrderLine {
     pub attributes: Attributes,
     pub quantity: i64,
     pub unit_price: Money,
+    pub regular_price: Option<Money>,
+    pub details: Attributes,
     pub discount: Money,
+    pub discounts: Vec<Share>,
+    pub tax: Money,
+    pub tax_rate: Option<Percent>,
+    pub gift: bool,
     /// Whether its units were taken from a stock record.
     pub tracked: bool,
+}
+
+/// A discount that an order has used.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct OrderDiscount {
+    pub id: Code,
+    /// `None` for an automatic one.
+    pub code: Option<Code>,
+    pub title: Option<Name>,
+    pub target: Target,
+    pub amount: Money,
+    /// Whether it is in the buyer's `CustomerUses`.
+    pub counted_for_customer: bool,
+}
+
+impl OrderDiscount {
+    /// Those of the cart's candidates that apply.
+    pub fn all_in<'a>(priced: &'a PricedCart, quote: &'a Quote) -> impl Iterator<Item = Self> {
+        priced.candidates.iter().zip(&quote.verdicts).filter_map(|(one, verdict)| {
+            verdict.ok().map(|amount| Self {
+                id: one.id.clone(),
+                code: one.code.clone(),
+                title: one.discount.title.clone(),
+                target: one.discount.target,
+                amount,
+                counted_for_customer: false,
+            })
+        })
+    }
+
+    pub fn issued_code(&self) -> Option<&Code> {
+        self.code.as_ref().filter(|code| **code != self.id)
+    }
+}
+
+impl OrderLine {
+    /// After discounts.
+    pub fn total(&self) -> Money {
+        self.quantity * self.unit_price - self.discount
+    }
 }
 
 pub fn units_by_sku<'a>(lines: impl Iterator<Item = &'a OrderLine>) -> BTreeMap<&'a Sku, i64> {
@@ -105,7 +162,42 @@ impl Order {
     }
 
     pub fn total(&self) -> Money {
-        self.subtotal() - self.discount() + self.tax + self.shipping
+        self.subtotal() - self.discount()
+            + self.shipping
+            + if self.tax_included { 0 } else { self.tax }
+    }
+
+    fn taxes_add_up(&self) -> bool {
+        self.lines.iter().map(|line| line.tax).sum::<Money>() + self.shipping_tax == self.tax
+    }
+
+    /// Release 0.1.0 stored one code and one tax for a whole order. This works out the rest.
+    pub fn with_breakdown(mut self) -> Self {
+        // Apart from the rest, because a change to the order stores its own row and not its lines.
+        for line in
+            self.lines.iter_mut().filter(|line| line.discount > 0 && line.discounts.is_empty())
+        {
+            line.discounts
+                .extend(self.discount_code.clone().map(|id| Share { id, amount: line.discount }));
+        }
+        if let Some(id) = self.discount_code.clone().filter(|_| self.discounts.is_empty()) {
+            let (code, target, amount) = (Some(id.clone()), Target::Order, self.discount());
+            self.discounts = vec![OrderDiscount {
+                id,
+                code,
+                title: None,
+                target,
+                amount,
+                counted_for_customer: false,
+            }];
+        }
+        if !self.taxes_add_up() {
+            let totals: Vec<_> = self.lines.iter().map(|line| line.total().max(0)).collect();
+            let shares = spread_tax(self.tax, &totals);
+            self.shipping_tax = self.tax - shares.iter().sum::<Money>();
+            self.lines.iter_mut().zip(shares).for_each(|(line, share)| line.tax = share);
+        }
+        self
     }
 
     /// What is left to charge.
@@ -114,8 +206,8 @@ impl Order {
     }
 
     pub fn adds_up(&self) -> bool {
-        self.total == self.total()
-            && (0..=self.total).contains(&self.balance_used)
+        self.taxes_add_up()
+            && (0..=self.total()).contains(&self.balance_used)
             && self
                 .lines
                 .iter()
@@ -162,7 +254,22 @@ pub struct Purchases(pub Vec<Purchase>);
 #[derive(Clone, Debug, PartialEq)]
 pub struct Purchase {
     pub order: OrderId,
-    pub discount_code: Option<Code>,
+    /// The ids of the order's.
+    pub discounts: Vec<Code>,
     pub sku: Sku,
     pub quantity: i64,
+}
+
+impl Purchase {
+    /// A gift is no purchase.
+    pub fn all_in<'a>(id: &'a str, order: &'a Order) -> impl Iterator<Item = Self> {
+        order.lines.iter().filter(|line| order.status.is_live() && !line.gift).map(move |line| {
+            Self {
+                order: OrderId::stored(id),
+                discounts: order.discounts.iter().map(|used| used.id.clone()).collect(),
+                sku: line.sku.clone(),
+                quantity: line.quantity,
+            }
+        })
+    }
 }

@@ -1,4 +1,4 @@
-//! The scarce things that a live order has taken: stock, a use of a code, and part of a balance.
+//! The scarce things that a live order has taken: stock, uses of discounts, and part of a balance.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -6,8 +6,9 @@ use std::time::Duration;
 use super::limits;
 use super::{Order, Status, units_by_sku};
 use crate::ledger::{Access, Entity};
+use crate::pricing::Discount;
 use crate::shop::balance::{Balance, Movement, change as balance_change};
-use crate::shop::catalog::{CodeUses, discount};
+use crate::shop::discount::uses;
 use crate::shop::records::{Ledger, Need, Ruling};
 use crate::shop::stock::{Stock, change as stock_change};
 use crate::values::{HoldSeconds, Money, OrderId, Time};
@@ -17,15 +18,27 @@ pub fn end(ledger: &Ledger, seconds: Option<HoldSeconds>) -> Time {
     ledger.now.plus(Duration::from_secs(seconds.map_or(15 * 60, HoldSeconds::get) as u64))
 }
 
-pub fn locks(order: &Order) -> impl Iterator<Item = Need> {
-    (order.lines.iter().map(|line| Stock::key(&line.sku)))
-        .chain(order.discount_code.as_ref().map(CodeUses::key))
-        .chain(order.balance_id.as_ref().map(Balance::key))
-        .map(|key| (key, Access::Locked))
+/// Asks at once for all that the order takes or gives back, and for `more`.
+pub fn require(ledger: &Ledger, order: &Order, more: Option<Need>) -> Ruling {
+    let stock = order.lines.iter().map(|line| Stock::key(&line.sku));
+    let own = stock.chain(order.balance_id.as_ref().map(Balance::key));
+    let mut needs: Vec<_> = own.map(|key| (key, Access::Locked)).chain(more).collect();
+    for used in &order.discounts {
+        match ledger.get::<Discount>(&used.id, Access::Cached) {
+            Ok(Some(discount)) => needs.extend(uses::locks(
+                &used.id,
+                &discount,
+                used.code.as_ref(),
+                order.buyer().as_ref(),
+            )),
+            _ => needs.push((Discount::key(&used.id), Access::Cached)),
+        }
+    }
+    ledger.require(needs)
 }
 
 pub fn take(ledger: &mut Ledger, id: &OrderId, order: &mut Order) -> Ruling {
-    ledger.require(locks(order))?;
+    require(ledger, order, None)?;
     let is_tracked = units_by_sku(order.lines.iter())
         .into_iter()
         .map(|(sku, units)| Ok((sku.clone(), stock_change::reserve(ledger, sku, units)?)))
@@ -33,23 +46,22 @@ pub fn take(ledger: &mut Ledger, id: &OrderId, order: &mut Order) -> Ruling {
     order.lines.iter_mut().for_each(|line| line.tracked = is_tracked[&line.sku]);
     let buyer = order.buyer();
     limits::check_purchase_limits(ledger, order, buyer.as_ref())?;
-    if let Some(code) = &order.discount_code {
-        limits::use_code(ledger, code, buyer.as_ref())?;
+    for used in &mut order.discounts {
+        uses::take(ledger, used, id, buyer.as_ref())?;
     }
     move_balance(ledger, id, order, -order.balance_used)
 }
 
 pub fn give_back(ledger: &mut Ledger, id: &OrderId, order: &Order) -> Ruling {
-    ledger.require(locks(order))?;
+    require(ledger, order, None)?;
     for (sku, units) in order.tracked_units() {
         match order.status {
             Status::Confirmed => stock_change::shift(ledger, sku, units, 0)?,
             _ => stock_change::shift(ledger, sku, 0, -units)?,
         }
     }
-    if let Some(code) = &order.discount_code {
-        let uses = (discount::uses(ledger, code, Access::Locked)? - 1).max(0);
-        ledger.put(&ledger.lock(code)?, CodeUses { uses });
+    for used in &order.discounts {
+        uses::give_back(ledger, used, order.buyer().as_ref())?;
     }
     move_balance(ledger, id, order, order.balance_used)
 }

@@ -14,7 +14,7 @@ use crate::shop::catalog::Product;
 use crate::shop::records::{Ledger, Need, Ruling, Stop};
 use crate::shop::refusal::Refusal;
 use crate::shop::stock::{Stock, change as stock_change};
-use crate::values::{Attributes, CartId, HoldSeconds, OrderId};
+use crate::values::{Attributes, CartId, Code, HoldSeconds, OrderId};
 
 /// A condition on a cancel, so that a late "payment failed" cannot undo an order that was paid.
 #[derive(Clone, Copy, Debug, Deserialize, ToSchema)]
@@ -64,7 +64,7 @@ pub fn cancel(ledger: &mut Ledger, id: &OrderId, condition: Option<IfStatus>) ->
         return Ok(());
     }
     if order.status.is_live() {
-        ledger.require(reservation::locks(&order).chain(cart_lock(&order)))?;
+        reservation::require(ledger, &order, cart_lock(&order))?;
         reservation::give_back(ledger, id, &order)?;
     }
     enter(ledger, id, order, Status::Cancelled)
@@ -149,9 +149,10 @@ fn take_out_of_cart(ledger: &mut Ledger, order: &Order) -> Ruling {
         line.quantity -= ordered.get(&(&line.sku, &line.variant)).unwrap_or(&0);
     }
     cart.lines.retain(|line| line.quantity > 0);
-    if cart.lines.is_empty() || cart.discount_code == order.discount_code {
-        cart.discount_code = None;
-    }
+    let is_used = |code: &Code| order.discounts.iter().any(|used| used.code.as_ref() == Some(code));
+    let kept =
+        cart.codes().into_iter().filter(|code| !cart.lines.is_empty() && !is_used(&code.code));
+    cart.set_codes(kept.collect());
     if cart.lines.is_empty() {
         cart.attributes = Attributes::default();
     }

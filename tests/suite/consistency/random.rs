@@ -17,6 +17,12 @@ use super::*;
 const CLIENTS: u64 = 8;
 /// Each order takes one unit each of up to three of these.
 const SKUS: usize = 4;
+/// What a cart's discount, shipping and tax rate come from, as MySQL has it.
+const RULES: [&str; 3] = [
+    "SELECT amount FROM discount_amounts",
+    "SELECT amount FROM shipping_rates",
+    "SELECT CAST(rate * 10000 AS SIGNED) FROM tax_rates",
+];
 /// After this many operations the clients move on to new subjects, which keeps each check small.
 const OPERATIONS_PER_ERA: u64 = 10_000;
 
@@ -24,11 +30,29 @@ fn setting(name: &str, default: u64) -> u64 {
     std::env::var(name).map_or(default, |text| text.parse().unwrap())
 }
 
+/// Sets one of `RULES` to `value`, which for the tax rate is in millionths.
+fn put_rule(api: &Api, rule: usize, value: u64) -> Call {
+    let (path, body) = match rule {
+        0 => ("discounts/D", json!({"trigger": "automatic", "amount_off": {"USD": value}})),
+        1 => (
+            "shipping-methods/m",
+            json!({"name": "M", "rates": [{"currency": "USD", "amount": value}]}),
+        ),
+        _ => (
+            "tax-zones/z",
+            json!({"countries": ["DE"], "included": false, "rates": {"standard": value as f64 / 1e4}}),
+        ),
+    };
+    api.put(&format!("/admin/{path}"), body)
+}
+
 pub struct Run {
     seed: u64,
     apis: Vec<Api>,
     /// Whether the clients also buy, restock and change prices.
     has_shop: bool,
+    /// Whether they change discounts, shipping and tax too, which release 0.1.0 does not have.
+    pub has_rules: bool,
     history: History,
     operations: Cell<u64>,
     hits: Cell<u64>,
@@ -42,6 +66,7 @@ impl Run {
             seed: setting("CARTD_FAULT_SEED", 1),
             apis: instances.iter().map(|instance| instance.api.clone()).collect(),
             has_shop: true,
+            has_rules: true,
             history: History::new(),
             operations: Cell::new(0),
             hits: Cell::new(0),
@@ -61,6 +86,9 @@ impl Run {
             (Instant::now(), Duration::from_secs(setting("CARTD_FAULT_SECONDS", default_seconds)));
         println!("CARTD_FAULT_SEED={}", self.seed);
         self.ending.set(false);
+        if self.has_rules && self.operations.get() == 0 {
+            self.start_rules().await;
+        }
         let faults = async {
             let (mut random, mut counts) =
                 (StdRng::seed_from_u64(self.seed), BTreeMap::<_, u32>::new());
@@ -84,6 +112,15 @@ impl Run {
         println!("{} faults: {counts:?}", counts.values().sum::<u32>());
     }
 
+    async fn start_rules(&self) {
+        let api = &self.apis[0];
+        for rule in 0..RULES.len() {
+            put_rule(api, rule, 0).await.ok();
+        }
+        api.add("ruled", "tee", 100_000).await.ok();
+        api.act("ruled", "set_destination", json!({"destination": {"country": "DE"}})).await.ok();
+    }
+
     async fn client(&self, client: u64) {
         let mut random = StdRng::seed_from_u64(self.seed * 1000 + client);
         let mut stocked_era = None;
@@ -95,6 +132,11 @@ impl Run {
             let mut skus: Vec<_> = (0..SKUS).map(|sku| format!("sku-{era}-{sku}")).collect();
             if self.has_shop && stocked_era.replace(era) != Some(era) {
                 join_all(skus.iter().map(|sku| self.create_product(sku))).await;
+            }
+            if self.has_rules && random.random_bool(0.2) {
+                let rule = random.random_bool(0.15).then(|| random.random_range(0..RULES.len()));
+                self.price_by_rules(instance, rule, number).await;
+                continue;
             }
             skus.shuffle(&mut random);
             let (sku, lines) = (&skus[0], &skus[..random.random_range(1..=3)]);
@@ -168,9 +210,12 @@ impl Run {
 
     async fn buy(&self, instance: usize, skus: &[String], number: u64, then_cancel: bool) {
         let items: Vec<_> = skus.iter().map(|sku| json!({"sku": sku, "quantity": 1})).collect();
-        let (called, reply) = self
-            .write(instance, number, |api| api.post("/v1/orders", json!({"items": items})))
-            .await;
+        let mut order = json!({"items": items});
+        if self.has_rules {
+            order["destination"] = json!({"country": "DE"});
+        }
+        let (called, reply) =
+            self.write(instance, number, |api| api.post("/v1/orders", order.clone())).await;
         if reply.status == 409 {
             let refusal = reply.refused(409, "out_of_stock");
             return self.history.record(refusal["sku"].as_str().unwrap(), called, Op::Read(0));
@@ -208,11 +253,31 @@ impl Run {
         self.history.record(&format!("price of {sku}"), called, Op::Set(price as i64));
     }
 
+    /// Changes one of the rules that price a cart, or else reads what they all are from that cart.
+    async fn price_by_rules(&self, instance: usize, rule: Option<usize>, number: u64) {
+        let Some(rule) = rule else {
+            if let Some((called, reply)) = self.read(self.apis[instance].cart("ruled")).await {
+                let cart = reply.ok();
+                let rate = (cart["taxes"][0]["rate"].as_f64().unwrap() * 1e4).round() as i64;
+                let seen =
+                    [cart["discount"].as_i64().unwrap(), cart["shipping"].as_i64().unwrap(), rate];
+                for (name, seen) in RULES.into_iter().zip(seen) {
+                    self.history.record(name, called, Op::Read(seen));
+                }
+            }
+            return;
+        };
+        let (called, reply) = self.write(instance, number, |api| put_rule(api, rule, number)).await;
+        reply.ok();
+        self.history.record(RULES[rule], called, Op::Set(number as i64));
+    }
+
     /// Adds what MySQL holds in the end to the history, so that a write that was lost or doubled shows.
     pub async fn assert_clean(&self, rig: &Rig) {
         for subject in self.history.subjects() {
             let query = match subject.strip_prefix("price of ") {
                 Some(sku) => format!("SELECT amount FROM product_prices WHERE sku = '{sku}'"),
+                None if RULES.contains(&&*subject) => subject.clone(),
                 None if subject.starts_with("sku") => {
                     format!("SELECT on_hand - reserved FROM stock WHERE sku = '{subject}'")
                 }
@@ -362,7 +427,7 @@ async fn the_same_checker_finds_stale_reads_in_commit_then_delete() {
     assert!(program.exists(), "run the tests with scripts/test, which builds the rival");
     let rig = Rig::start().await;
     let rival = rig.serve(program.to_str().unwrap(), "rival", &[]).await;
-    let run = Run { has_shop: false, ..Run::new(std::slice::from_ref(&rival)) };
+    let run = Run { has_shop: false, has_rules: false, ..Run::new(std::slice::from_ref(&rival)) };
     // The next write deletes a stale entry, so it takes some luck for a read to meet one.
     eventually("the checker finds fault", async || {
         let late_fills = async |_: &mut StdRng| {

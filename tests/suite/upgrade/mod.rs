@@ -86,7 +86,14 @@ async fn a_database_that_the_release_wrote_opens_whole() {
     let again =
         json!({"customer": "ann@example.com", "items": [{"sku": "limited", "quantity": 1}]});
     shop.post("/v1/orders", again).await.refused(409, "limit_exceeded");
-    shop.order(&orders["confirmed"], "cancel").await.ok();
+    let cancelled = shop.order(&orders["confirmed"], "cancel").await.ok();
+    assert_eq!(
+        cancelled["items"][1]["discounts"],
+        json!([{"id": "FIVE", "amount": cancelled["items"][1]["discount"]}])
+    );
+    assert!(
+        shop.get("/admin/orders").await.ok()["orders"].as_array().unwrap().contains(&cancelled)
+    );
     assert_eq!(
         shop.put("/v1/carts/keyed/discount", json!({"code": "indirim"})).await.ok()["discount"],
         125
@@ -129,7 +136,7 @@ async fn a_migration_gives_way_to_an_open_transaction_and_can_be_run_again() {
     let (mut shop, ()) = tokio::join!(rig.instance(&KEEP_EVERYTHING), keep_selling);
 
     // As if it had been killed before its last statement.
-    rig.sql("DELETE FROM schema_migrations WHERE version = 3; ALTER TABLE discounts DROP INDEX by_dotless_code").await;
+    rig.sql("DELETE FROM schema_migrations WHERE version >= 3; ALTER TABLE discounts DROP INDEX by_dotless_code").await;
     shop.restart().await;
     shop.put("/v1/carts/keyed/discount", json!({"code": "indirim"})).await.ok();
 }

@@ -16,7 +16,8 @@ async fn a_rolling_restart_under_faults_leaves_a_linearizable_history() {
         shops.push(released_instance(&rig, &[]).await);
     }
     shops[0].set_price("mug", 1250).await;
-    let run = Run::new(&shops);
+    let mut run = Run::new(&shops);
+    run.has_rules = false;
     for upgraded in 0..=shops.len() {
         let mut is_first_fault = true;
         run.under_faults(10, async |random| {
