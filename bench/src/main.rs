@@ -4,6 +4,7 @@ mod load;
 mod relay;
 mod report;
 mod rival;
+mod rules;
 mod runs;
 mod shop;
 mod stage;
@@ -57,6 +58,8 @@ impl Options {
 enum Run {
     /// cartd beside the conventional design. This is the default
     Headline,
+    /// A shop with promotions, shipping and VAT, beside the rival and beside a shop with none
+    Pricing,
     /// Every cart design and every one-SKU design, timed and checked
     Race {
         /// Where to write the chart
@@ -107,6 +110,7 @@ fn main() -> Result<()> {
     runtime.enable_all().build()?.block_on(async {
         match run {
             Run::Headline => runs::headline::run(&options).await,
+            Run::Pricing => runs::pricing::run(&options).await,
             Run::Race { chart } => runs::race::run(&options, &chart).await,
             Run::Fleet => runs::fleet::run(&options).await,
             Run::Builds { others } => runs::builds::run(&options, others).await,

@@ -46,3 +46,9 @@ fn every_promised_time_is_measured() {
     let is_judged = |line: &&str| line.ends_with("| yes |") || line.ends_with("| NO |");
     assert_eq!(printed.lines().filter(is_judged).count(), 4, "{printed}");
 }
+
+#[test]
+fn the_pricing_run_prices_a_cart_alone_and_over_http() {
+    let printed = bench(&["pricing", "--only", "5 lines, 500|site-wide|priced mixed"]);
+    assert_eq!(printed.lines().filter(|line| line.ends_with("x |")).count(), 2, "{printed}");
+}

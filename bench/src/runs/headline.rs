@@ -23,6 +23,8 @@ pub enum Work {
     Reads,
     BareRoute,
     Orders,
+    /// Each on one of all the products.
+    SpreadOrders,
     /// Of carts that are filled from this many products.
     Checkouts(&'static str, usize),
 }
@@ -113,6 +115,7 @@ async fn time(server: &Server, contender: Contender, load: &Load, work: Work) ->
             Work::Mixed => USUAL.mixed(USUAL.any(), request),
             Work::Reads => USUAL.read(USUAL.any(), request),
             Work::BareRoute => request.set("GET", "/healthz", ""),
+            Work::SpreadOrders => buy(&format!("sku-{}", rand::random_range(0..PRODUCTS)), request),
             Work::Orders | Work::Checkouts(..) => buy(&sku, request),
         }
     };

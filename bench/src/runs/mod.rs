@@ -7,6 +7,7 @@ pub mod growth;
 pub mod headline;
 pub mod jobs;
 pub mod overload;
+pub mod pricing;
 pub mod promises;
 pub mod race;
 pub mod routes;
