@@ -36,3 +36,8 @@ groups:
         for: 15m
         labels: { severity: ticket }
         annotations: { summary: "Events are not reaching the webhook" }
+      - alert: CartdWebhookBacklog
+        expr: max(cartd_webhook_backlog) > 1000
+        for: 10m
+        labels: { severity: ticket }
+        annotations: { summary: "The webhook is {{ $value }} events behind" }

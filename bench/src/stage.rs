@@ -184,7 +184,7 @@ impl Server {
     }
 }
 
-fn peak_megabytes(process: u32) -> Result<f64> {
+pub fn peak_megabytes(process: u32) -> Result<f64> {
     let status = std::fs::read_to_string(format!("/proc/{process}/status"))?;
     let kilobytes =
         status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.trim().strip_suffix(" kB"));

@@ -35,7 +35,7 @@ pub struct Space {
 /// The right to publish under the keys that were claimed. Its token was sent once, and never again.
 pub struct Claim {
     space: Space,
-    token: u64,
+    pub token: u64,
 }
 
 /// A random value on each shard, which a writer deletes as it claims a stock key. So stock that was
@@ -223,6 +223,17 @@ impl Space {
         let mut won: Vec<_> = won.map(|((place, _), _)| keys[place].clone()).collect();
         won.sort_unstable();
         Ok((Claim { space: self.clone(), token }, won))
+    }
+
+    /// Removes keys, whose names may be personal. That is always safe, as any key may be evicted.
+    pub async fn remove(&self, keys: &[Key]) -> Result<()> {
+        let delete = |commands: &mut Pipeline, _: &Shard, keys: &Names| {
+            _ = commands.cmd("DEL").arg(names(keys))
+        };
+        for (_, replies) in self.call(keys.iter(), delete).await? {
+            Value::Array(replies).extract_error()?;
+        }
+        Ok(())
     }
 
     pub fn scan(&self, effort: usize) -> Scan<'_> {

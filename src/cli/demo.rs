@@ -7,6 +7,7 @@ use anyhow::Result;
 use serde::Deserialize;
 
 use crate::engine::Engine;
+use crate::jobs::bulk::Bulk;
 use crate::shop::catalog::{shipping::ShippingMethodInput, tax::TaxZoneInput};
 use crate::shop::command::Command;
 use crate::shop::discount::change::DiscountInput;
@@ -31,7 +32,7 @@ pub async fn load(engine: &Arc<Engine>) -> Result<()> {
         listing.prices.iter_mut().for_each(|(currency, _)| currency.clone_from(own));
         listing.sales.iter_mut().for_each(|(currency, _)| currency.clone_from(own));
     }
-    jobs::import::import(engine, sheet, false, None, drop).await?;
+    jobs::import::import(Bulk::begin(engine, false, None).await?, sheet, None, drop).await?;
 
     let rules: Rules = serde_json::from_str(&include_str!("demo.json").replace("USD", own))?;
     let commands = (rules.discounts.into_iter().map(|(id, rule)| Command::PutDiscount(id, rule)))

@@ -45,7 +45,7 @@ enum Command {
     Dev(dev::Dev),
     /// Apply pending migrations, then serve
     Serve(serve::Serve),
-    /// Load a catalog or stock file
+    /// Load a file of products, stock or carts
     Import(import::Import),
     /// Look at the cache, rebuild it or audit it
     #[command(subcommand)]

@@ -14,7 +14,6 @@ use crate::cache::Cache;
 use crate::engine::{self, Engine};
 use crate::http::{self, JwtConfig};
 use crate::jobs::{Chores, webhook::Webhook};
-use crate::shop::cart::erase::IdleRules;
 use crate::store::Store;
 use crate::values::{Country, Currency};
 
@@ -48,6 +47,9 @@ pub struct Shop {
     /// The destination of a cart that has not set one, such as DE
     #[arg(long, env = "CARTD_COUNTRY")]
     pub country: Option<String>,
+    /// How long a cart lies idle before it is erased
+    #[arg(long, env = "CARTD_CART_TTL", default_value = "30d", value_parser = duration)]
+    cart_ttl: Duration,
     /// How many transactions of cart writes run at once, and how many of orders
     #[arg(long, env = "CARTD_WRITE_LANES", default_value_t = 2, value_parser = value_parser!(u8).range(1..=8))]
     write_lanes: u8,
@@ -75,6 +77,7 @@ impl Servers {
             engine::Config {
                 currency: shop.currency,
                 country,
+                cart_ttl: shop.cart_ttl,
                 instance,
                 write_lanes: shop.write_lanes.into(),
                 catalog_bytes: u64::from(shop.catalog_mb) << 20,
@@ -173,15 +176,15 @@ pub struct Service {
     /// How long a cart with lines lies idle before cart.abandoned
     #[arg(long, env = "CARTD_ABANDON_AFTER", default_value = "1h", value_parser = duration)]
     abandon_after: Duration,
-    /// How long a cart lies idle before it is erased
-    #[arg(long, env = "CARTD_CART_TTL", default_value = "30d", value_parser = duration)]
-    cart_ttl: Duration,
     /// How long events are kept
     #[arg(long, env = "CARTD_EVENT_TTL", default_value = "30d", value_parser = duration)]
     event_ttl: Duration,
     /// Where each event is posted
     #[arg(long, env = "CARTD_WEBHOOK_URL", hide_env_values = true)]
     webhook_url: Option<String>,
+    /// The types of event to post, such as order.*,stock.short. All if left out
+    #[arg(long, env = "CARTD_WEBHOOK_EVENTS", default_value = "", hide_default_value = true)]
+    webhook_events: String,
     /// Signs the webhooks: whsec_ and then base64
     #[arg(
         long,
@@ -289,17 +292,22 @@ impl Service {
             wrong_codes_per_minute: self.wrong_code_rate,
             max_connections: fit_connections(self.max_connections),
             read_timeout: self.read_timeout.min(Duration::from_secs(24 * 3600)),
+            has_webhook: given(&self.webhook_url).is_some(),
             demo,
         };
         let webhook = given(&self.webhook_url).map(|url| {
-            let secrets: Vec<_> = list(&self.webhook_secret).collect();
-            Webhook::new(web_url("CARTD_WEBHOOK_URL", url)?, &secrets).map_err(anyhow::Error::msg)
+            let [secrets, types] =
+                [&self.webhook_secret, &self.webhook_events].map(|text| Vec::from_iter(list(text)));
+            Webhook::new(web_url("CARTD_WEBHOOK_URL", url)?, &secrets, &types)
+                .map_err(anyhow::Error::msg)
         });
-        let idle_carts =
-            IdleRules { abandon_after: self.abandon_after, expire_after: self.cart_ttl };
         Ok((
             config,
-            Chores { idle_carts, keep_events: self.event_ttl, webhook: webhook.transpose()? },
+            Chores {
+                abandon_after: self.abandon_after,
+                keep_events: self.event_ttl,
+                webhook: webhook.transpose()?,
+            },
         ))
     }
 

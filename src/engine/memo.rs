@@ -1,30 +1,32 @@
 //! Saves pricing and rendering a cart again when neither it nor the catalog has changed.
 //!
-//! This is no cache of carts: a memo is found only by the value that Redis has just given, and the
+//! This is no cache of carts: a memo counts only for the value that Redis has just given, and the
 //! caller still checks its supply.
 
 use std::sync::Arc;
 
 use quick_cache::sync::Cache;
 
-use crate::cache::Published;
 use crate::ledger::AnyRecord;
 use crate::shop::cart::priced::PricedCart;
 use crate::shop::records::{Ledger, Record};
+use crate::values::Token;
 
 const CAPACITY_BYTES: u64 = 48 << 20;
 const USUAL_BYTES: u64 = 4096;
 
-/// The value in Redis, and the state of the catalog's copy.
-type Inputs = (u128, (u64, i64));
+/// The token under which the cart was published, and the state of the catalog's copy.
+type Inputs = (u64, (u64, i64));
+type Memo = (Inputs, Arc<PricedCart>);
 
-pub struct Memos(Cache<Inputs, Arc<PricedCart>, ByBytes, foldhash::fast::RandomState>);
+/// By the cart's id.
+pub struct Memos(Cache<Token, Memo, ByBytes, foldhash::fast::RandomState>);
 
 #[derive(Clone)]
 struct ByBytes;
 
-impl quick_cache::Weighter<Inputs, Arc<PricedCart>> for ByBytes {
-    fn weight(&self, _: &Inputs, memo: &Arc<PricedCart>) -> u64 {
+impl quick_cache::Weighter<Token, Memo> for ByBytes {
+    fn weight(&self, _: &Token, (_, memo): &Memo) -> u64 {
         // Each row of the cart is there three times: stored, priced and as JSON.
         let rows = 500 * Record::Cart(memo.cart.clone()).weight();
         let texts = memo.products.iter().flatten().map(|it| it.name.len() + it.details.bytes());
@@ -44,14 +46,15 @@ impl Default for Memos {
 
 impl Memos {
     /// None that the clock has overtaken, as when a sale has started or ended since.
-    pub fn get(&self, value: &Published, ledger: &Ledger) -> Option<Arc<PricedCart>> {
-        let memo = self.0.get(&(value.checksum_and_token(), ledger.catalog_stamp))?;
+    pub fn get(&self, cart: &Token, token: u64, ledger: &Ledger) -> Option<Arc<PricedCart>> {
+        let (_, memo) =
+            self.0.get(cart).filter(|(inputs, _)| *inputs == (token, ledger.catalog_stamp))?;
         let holds =
             memo.now <= ledger.now && memo.quote().holds_until.is_none_or(|end| ledger.now < end);
         holds.then_some(memo)
     }
 
-    pub fn keep(&self, value: &Published, ledger: &Ledger, priced: &Arc<PricedCart>) {
-        self.0.insert((value.checksum_and_token(), ledger.catalog_stamp), priced.clone());
+    pub fn keep(&self, token: u64, ledger: &Ledger, priced: &Arc<PricedCart>) {
+        self.0.insert(Token::from(&*priced.id), ((token, ledger.catalog_stamp), priced.clone()));
     }
 }

@@ -1,10 +1,12 @@
-//! What the engine counts. No label takes its value from a request.
+//! What the engine counts. Every label has only a few values.
 
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::Registry;
+
+use crate::shop::{event::Event, order::Status, records::Appended};
 
 type Labelled<M> = Family<[(&'static str, String); 1], M>;
 
@@ -51,9 +53,34 @@ metrics! {
     audited: Counter, "audited_entries", "Cached entries that were compared with MySQL";
     diverged: Counter, "diverged_entries", "Cached entries that differed from MySQL, and were repaired";
     webhook_failures: Counter, "webhook_failures", "Webhook deliveries that failed, and will be repeated";
+    webhook_backlog: Gauge, "webhook_backlog", "Events of the whole shop that the webhook has yet to get past";
+    orders: Labelled<Counter>, "orders", "Orders that have entered each status through this instance";
+    orders_pending: Gauge, "orders_pending", "The whole shop's pending orders";
+    units_held: Gauge, "units_held", "The units of stock that the whole shop's pending orders hold";
+    refunds: Counter, "refunds", "Refunds that were made through this instance";
+    refunded: Labelled<Counter>, "refunded_minor_units", "What those refunds came to, by currency";
 }
 
 impl Metrics {
+    /// For each entry that has been committed.
+    pub(super) fn count(&self, entry: &Appended) {
+        let Appended::Event(event) = entry else { return };
+        let status = match event {
+            Event::OrderCreated(_) => Status::Pending,
+            Event::OrderConfirmed(_) => Status::Confirmed,
+            Event::OrderCancelled(_) => Status::Cancelled,
+            Event::OrderExpired(_) => Status::Expired,
+            Event::OrderRefunded(refund) => {
+                self.refunds.inc();
+                let currency = [("currency", refund.order.currency.to_string())];
+                self.refunded.get_or_create(&currency).inc_by(refund.amount as u64);
+                return;
+            }
+            _ => return,
+        };
+        self.orders.get_or_create(&[("status", status.to_string())]).inc();
+    }
+
     pub(super) fn count_retry(&self, cause: &str) {
         self.write_retries.get_or_create(&[("cause", cause.to_owned())]).inc();
     }

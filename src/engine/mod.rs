@@ -21,7 +21,7 @@ pub use read::Source;
 
 use crate::background::Background;
 use crate::cache::{self, Cache};
-use crate::shop::records::{Need, Stop};
+use crate::shop::records::{Key, Need, Stop};
 use crate::shop::refusal::Refusal;
 use crate::store::{self, Store, epoch::Epoch};
 use crate::values::{Country, Currency};
@@ -29,6 +29,8 @@ use crate::values::{Country, Currency};
 pub struct Config {
     pub currency: Currency,
     pub country: Option<Country>,
+    /// How long a cart lies idle before it is erased.
+    pub cart_ttl: Duration,
     /// What the status and the logs call this instance.
     pub instance: String,
     /// How many batches of cart writes run at once, and how many of orders.
@@ -54,6 +56,9 @@ pub enum Error {
     OutcomeUnknown,
     #[error("events after {after} have been deleted: the feed now starts after {deleted}")]
     CursorExpired { after: i64, deleted: i64 },
+    /// `Engine::write` deals with this, so no caller sees it.
+    #[error("a record has to be loaded outside the transaction")]
+    NeedsOutside(Key),
     #[error("{0}")]
     Internal(String),
 }
@@ -79,6 +84,7 @@ impl Error {
         match stop {
             Stop::Refused(refusal) => Ok(refusal.into()),
             Stop::Fault(why) => Ok(Self::Internal(why)),
+            Stop::NeedsOutside(key) => Ok(Self::NeedsOutside(key)),
             Stop::Needs(needs) => Err(needs),
         }
     }

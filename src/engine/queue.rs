@@ -9,7 +9,7 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore, oneshot};
 use super::scheduler::{BatchId, Class, Entry, PutOff, Scheduler};
 use super::{Engine, Error, Result};
 use crate::retry::Backoff;
-use crate::shop::records::Key;
+use crate::shop::records::{Key, Record};
 use crate::shop::{command::Command, request::Outcome, request::Request};
 
 const MAX_WAITING: usize = 4096;
@@ -19,16 +19,20 @@ const WRITE_TIMEOUT: Duration = Duration::from_secs(6);
 /// A request, and whoever waits for its outcome.
 pub struct Call {
     pub request: Request,
-    reply: oneshot::Sender<Result<Outcome>>,
+    reply: oneshot::Sender<Reply>,
     /// Its place among the `MAX_WAITING`. Operators and background work need none.
     place: Option<OwnedSemaphorePermit>,
 }
+
+/// With the request, if that is to be sent again.
+type Reply = (Result<Outcome>, Option<Box<Request>>);
 
 pub type Write = Entry<Call>;
 
 impl Write {
     pub fn answer(self, result: Result<Outcome>) {
-        let _ = self.call.reply.send(result);
+        let again = matches!(result, Err(Error::NeedsOutside(_))).then(|| self.call.request.into());
+        let _ = self.call.reply.send((result, again));
     }
 
     pub fn is_overdue(&self, now: Instant) -> bool {
@@ -39,6 +43,7 @@ impl Write {
 pub struct Queue {
     state: Mutex<State>,
     places: Arc<Semaphore>,
+    outside_loads: Semaphore,
 }
 
 struct State {
@@ -51,6 +56,7 @@ impl Queue {
         Self {
             state: Mutex::new(State { scheduler: Scheduler::new(lanes), has_timer: false }),
             places: Arc::new(Semaphore::new(MAX_WAITING)),
+            outside_loads: Semaphore::new(2),
         }
     }
 }
@@ -109,13 +115,13 @@ fn give_up_on_overdue(scheduler: &mut Scheduler<Call>, now: Instant) {
 fn prepare(
     request: Request,
     place: Option<OwnedSemaphorePermit>,
-) -> (Write, impl Future<Output = Result<Outcome>>) {
+) -> (Write, impl Future<Output = Reply>) {
     let (reply, answer) = oneshot::channel();
     let (needs, is_background) = (request.needs(), place.is_none());
     let class = if request.command.may_lock_shared_rows() { Class::Shared } else { Class::Private };
     let write =
         Entry::new(Call { request, reply, place }, class, needs, is_background, Instant::now());
-    (write, async { answer.await.unwrap_or(Err(Error::OutcomeUnknown)) })
+    (write, async { answer.await.unwrap_or((Err(Error::OutcomeUnknown), None)) })
 }
 
 impl Engine {
@@ -155,12 +161,29 @@ impl Engine {
     }
 
     /// Carries out a caller's request. If this future is dropped, it is done wholly or not at all.
-    pub async fn write(self: &Arc<Self>, request: Request) -> Result<Outcome> {
-        let place =
-            self.writes.places.clone().try_acquire_owned().map_err(|_| Error::Overloaded)?;
-        let (write, answer) = prepare(request, Some(place));
-        self.enqueue([write]);
-        answer.await
+    pub async fn write(self: &Arc<Self>, mut request: Request) -> Result<Outcome> {
+        let began = Instant::now();
+        loop {
+            let place =
+                self.writes.places.clone().try_acquire_owned().map_err(|_| Error::Overloaded)?;
+            let (write, answer) = prepare(request, Some(place));
+            self.enqueue([write]);
+            match answer.await {
+                (Err(Error::NeedsOutside(key)), Some(again)) if began.elapsed() < WRITE_TIMEOUT => {
+                    let load =
+                        tokio::time::timeout(WRITE_TIMEOUT, Box::pin(self.load_outside(&key)));
+                    let record = load.await.map_err(|_| Error::Overloaded)??;
+                    request = Request { brought: Some((key, record)), ..*again };
+                }
+                (result, _) => return result,
+            }
+        }
+    }
+
+    async fn load_outside(&self, key: &Key) -> Result<Record> {
+        // These are slow, and must leave the connections to the reads.
+        let _turn = self.writes.outside_loads.acquire().await;
+        Ok(self.store.session().await?.purchase_history(&key.id).await?)
     }
 
     /// As `write`, for operators and background work, which a full queue must not shut out.
@@ -174,7 +197,7 @@ impl Engine {
         self.enqueue(writes);
         let mut results = Vec::with_capacity(answers.len());
         for answer in answers {
-            results.push(answer.await);
+            results.push(answer.await.0);
         }
         results
     }

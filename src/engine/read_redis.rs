@@ -80,7 +80,9 @@ impl Engine {
                 continue;
             };
             let for_memo = ledger.as_ref().filter(|_| read.is_of_cart());
-            match for_memo.and_then(|ledger| self.reads.memos.get(&value, ledger)) {
+            match for_memo
+                .and_then(|ledger| self.reads.memos.get(&read.key.id, value.token(), ledger))
+            {
                 Some(memo) if self.reads.stock.read().confirms(&stamp, &memo) => {
                     read.source = Source::Hit;
                     self.finish(read, Ok(Resource::Cart(memo)));
@@ -217,7 +219,7 @@ impl Engine {
         hit.read.record.as_ref().ok_or_else(Vec::new)?;
         let result = hit.read.show(ledger)?;
         if let Ok(Resource::Cart(cart)) = &result {
-            self.reads.memos.keep(&hit.value, ledger, cart);
+            self.reads.memos.keep(hit.value.token(), ledger, cart);
         }
         Ok(result)
     }

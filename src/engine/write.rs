@@ -11,9 +11,9 @@ use super::queue::{Batch, Write};
 use super::scheduler::{Class, Wait};
 use super::{Engine, Error};
 use crate::cache::{self, Claim};
-use crate::ledger::Access;
+use crate::ledger::{Access, Entity};
 use crate::retry::Backoff;
-use crate::shop::cart::priced::PricedCart;
+use crate::shop::cart::{Cart, priced::PricedCart};
 use crate::shop::records::{Key, Ledger, Record, Slot, Stop};
 use crate::shop::{request::Outcome, subject::Resource};
 use crate::store::{self, AfterWrite, Session, epoch::Epoch, epoch::State};
@@ -115,7 +115,27 @@ impl Engine {
             tracing::error!(%error, "a commit was not acknowledged");
             Abort::CommitUnacknowledged
         })?;
+        ledger.entries.iter().for_each(|entry| self.metrics.count(entry));
+        // Only these load nothing of the catalog before their ledger has its revision.
+        if let Some(claim) = claim.as_ref().filter(|_| writes[0].class == Class::Private) {
+            self.remember_answers(&ledger, claim.token, &verdicts);
+        }
         Ok(Committed { verdicts, claim, publish })
+    }
+
+    /// An answer that shows a cart as it is about to be published is what its next read will show.
+    fn remember_answers(&self, ledger: &Ledger, token: u64, verdicts: &[Verdict]) {
+        for verdict in verdicts {
+            if let Verdict::Decided(Ok(Outcome { resource: Resource::Cart(priced), .. })) = verdict
+                && let Some(Slot { after: Some(Record::Cart(cart)), before, .. }) =
+                    ledger.slot(&Cart::key(&priced.id))
+                && !matches!(before, Some(Record::Cart(same)) if Arc::ptr_eq(same, cart))
+                && Arc::ptr_eq(cart, &priced.cart)
+                && priced.remarks.is_empty()
+            {
+                self.reads.memos.keep(token, ledger, priced);
+            }
+        }
     }
 
     /// Goes round until every write is decided or put off: a rule may learn what it needs only

@@ -70,7 +70,14 @@ impl Ticket {
     }
 
     pub fn request(&self, caller: &Caller, command: Command) -> Request {
-        Request { command, idempotency: self.idempotency(caller) }
+        Request::new(command, self.idempotency(caller))
+    }
+}
+
+pub fn check_stated_size(body: &Body, limit_bytes: usize) -> Answer<()> {
+    match body.size_hint().lower() > limit_bytes as u64 {
+        true => Err(RequestError::BodyTooLarge { limit_bytes }.into()),
+        false => Ok(()),
     }
 }
 
@@ -82,9 +89,7 @@ pub async fn read(
     mut grow: impl FnMut(usize),
 ) -> Answer<Vec<u8>> {
     let too_large = || RequestError::BodyTooLarge { limit_bytes }.into();
-    if body.size_hint().lower() > limit_bytes as u64 {
-        return Err(too_large());
-    }
+    check_stated_size(&body, limit_bytes)?;
     let collect = async {
         let mut bytes = Vec::new();
         while let Some(frame) = body.frame().await {
@@ -114,7 +119,7 @@ async fn read_within_budget(app: App, body: Body) -> Answer<(Vec<u8>, Option<Sha
     Ok((bytes.filter(|_| share.settle()).ok_or(RequestError::Overloaded)?, Some(share)))
 }
 
-fn parse<T: DeserializeOwned>(json: &[u8]) -> Answer<T> {
+pub fn parse<T: DeserializeOwned>(json: &[u8]) -> Answer<T> {
     // serde would take an array for a struct's fields in order.
     if json.starts_with(b"{")
         && let Ok(value) = serde_json::from_slice(json)
@@ -131,6 +136,13 @@ fn parse<T: DeserializeOwned>(json: &[u8]) -> Answer<T> {
         .map_err(|error| Problem::invalid(format!("{:.500}", error.to_string())))
 }
 
+/// A retry is the same request however its JSON is spaced or ordered.
+pub fn canonical(json: &[u8]) -> String {
+    let Json(mut value) = serde_json::from_slice(json).unwrap_or_default();
+    value.sort_all_objects();
+    value.to_string()
+}
+
 impl<T: DeserializeOwned> FromRequest<App> for Write<T> {
     type Rejection = Problem;
 
@@ -139,13 +151,7 @@ impl<T: DeserializeOwned> FromRequest<App> for Write<T> {
         let (bytes, memory) = read_within_budget(app, body).await?;
         let json = Some(bytes.trim_ascii()).filter(|json| !json.is_empty()).unwrap_or(b"{}");
         let value = parse(json)?;
-        // A retry is the same request however its JSON is spaced or ordered.
-        let canonical = || {
-            let Json(mut value) = serde_json::from_slice(json).unwrap_or_default();
-            value.sort_all_objects();
-            value.to_string()
-        };
-        Ok(Self(value, Ticket { _memory: memory, ..Ticket::new(&parts, canonical)? }))
+        Ok(Self(value, Ticket { _memory: memory, ..Ticket::new(&parts, || canonical(json))? }))
     }
 }
 

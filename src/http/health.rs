@@ -12,6 +12,8 @@ use super::auth::Admin;
 use super::problem::{Answer, Problem, RequestError};
 use super::{App, respond};
 
+const GAUGE_TIMEOUT: std::time::Duration = std::time::Duration::from_secs(1);
+
 pub fn routes() -> OpenApiRouter<App> {
     OpenApiRouter::new()
         .routes(routes!(check_health))
@@ -47,6 +49,14 @@ async fn check_readiness(State(app): State<App>) -> Answer {
 #[utoipa::path(get, path = "/metrics", responses((status = 200, body = String, content_type = "application/openmetrics-text")))]
 async fn get_metrics(State(app): State<App>, _: Admin) -> Answer {
     app.engine.refresh_metrics();
+    // With MySQL down or slow, these keep their last values, and the other metrics still come.
+    let gauges = async { app.engine.store.session().await?.gauges().await };
+    if let Ok(Ok([pending, held, backlog])) = tokio::time::timeout(GAUGE_TIMEOUT, gauges).await {
+        let metrics = &app.engine.metrics;
+        metrics.orders_pending.set(pending);
+        metrics.units_held.set(held);
+        metrics.webhook_backlog.set(if app.config.has_webhook { backlog } else { 0 });
+    }
     let mut text = String::new();
     prometheus_client::encoding::text::encode(&mut text, &app.registry)
         .map_err(|error| Problem::because(RequestError::Internal, error))?;

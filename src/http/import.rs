@@ -14,10 +14,10 @@ use super::params::Query;
 use super::problem::{Answer, Problem, RequestError};
 use super::{App, respond};
 use crate::engine::Error;
-use crate::jobs::{self, import::ImportReport};
+use crate::jobs::{self, bulk::Bulk, import::ImportReport};
 use crate::sheet::{self, ColumnChoice};
 use crate::shop::refusal::Refusal;
-use crate::values::Currency;
+use crate::values::{Currency, Time};
 
 const UPLOAD_TIMEOUT: Duration = Duration::from_secs(600);
 
@@ -33,6 +33,8 @@ struct Options {
     dry_run: bool,
     /// The currency of prices that name none. The shop's default if left out.
     currency: Option<Currency>,
+    /// When the file's stock was counted. What orders have sold since then is taken off it.
+    counted_at: Option<Time>,
     /// What a column is, as `Precio=price`, or `Notes=ignore`. Repeat it for each such column.
     #[param(value_type = Option<Vec<String>>)]
     column: Vec<ColumnChoice>,
@@ -49,10 +51,15 @@ impl Options {
                     options.dry_run = value.parse().map_err(|_| invalid("write true or false"))?
                 }
                 "currency" => options.currency = Some(Currency::parse(&value).map_err(invalid)?),
+                "counted_at" => options.counted_at = Some(Time::parse(&value).map_err(invalid)?),
                 "column" => {
                     options.column.push(value.parse().map_err(|reason: String| invalid(&reason))?)
                 }
-                _ => return Err(invalid("the parameters are dry_run, currency and column")),
+                _ => {
+                    return Err(invalid(
+                        "the parameters are dry_run, currency, counted_at and column",
+                    ));
+                }
             }
         }
         Ok(options)
@@ -73,14 +80,13 @@ async fn import_catalog(
     Query(pairs): Query<Vec<(String, String)>>,
     request: Request,
 ) -> Answer {
-    let Options { dry_run, currency, column } = Options::parse(pairs)?;
+    let Options { dry_run, currency, counted_at, column } = Options::parse(pairs)?;
     let slot = app.import_slot.try_acquire().map_err(|_| Refusal::JobRunning)?;
     let (parts, body) = request.into_parts();
     let bytes = body::read(body, sheet::MAX_BYTES, UPLOAD_TIMEOUT, drop).await?;
     let currency = currency.unwrap_or_else(|| app.engine.config.currency.clone());
     let panicked = |error| Problem::because(RequestError::Internal, error);
 
-    // In a task of its own, so that it runs to its end if the caller hangs up.
     let import = async move {
         let _slot = slot;
         let read =
@@ -88,14 +94,14 @@ async fn import_catalog(
         let (ticket, sheet) = tokio::task::spawn_blocking(read).await.map_err(panicked)?;
         let sheet =
             sheet.map_err(|error| RequestError::UnreadableFile { reason: error.to_string() })?;
-        let idempotency = ticket?.idempotency(&Caller::Admin);
-        match jobs::import::import(&app.engine, sheet, dry_run, idempotency, drop).await {
+        let bulk = Bulk::begin(&app.engine, dry_run, ticket?.idempotency(&Caller::Admin)).await?;
+        match jobs::import::import(bulk, sheet, counted_at, drop).await {
             Ok(report) => {
                 Ok(respond::mark_replay(respond::json(StatusCode::OK, &report), report.replayed))
             }
             Err(error) if dry_run || matches!(error, Error::Refused(_)) => Err(error.into()),
-            Err(error) => Err(Problem::because(RequestError::OutcomeUnknown, error)),
+            Err(error) => Err(respond::cut_short(error)),
         }
     };
-    tokio::spawn(import).await.map_err(panicked)?
+    respond::to_the_end(import).await
 }

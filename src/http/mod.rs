@@ -1,12 +1,15 @@
 //! The HTTP API.
 
 mod auth;
+mod balances;
+mod batch;
 mod body;
 mod body_budget;
 mod cache;
 mod carts;
 mod catalog;
 mod console;
+mod customers;
 mod discounts;
 mod etag;
 mod events;
@@ -25,6 +28,7 @@ mod respond;
 mod server;
 mod shipping_and_tax;
 mod shopper;
+mod stock;
 mod tokens;
 mod views;
 
@@ -60,6 +64,7 @@ pub struct Config {
     pub wrong_codes_per_minute: u32,
     pub max_connections: usize,
     pub read_timeout: Duration,
+    pub has_webhook: bool,
     /// Whether the console has the demo shop.
     pub demo: bool,
 }
@@ -77,6 +82,8 @@ struct Shared {
     wrong_code_limit: RateLimit,
     body_budget: body_budget::BodyBudget,
     import_slot: Semaphore,
+    /// Bounds the memory of batches, and the connections of erasures. The others wait.
+    bulk_slots: Semaphore,
     traffic: observe::Traffic,
     registry: Registry,
 }
@@ -99,6 +106,7 @@ impl Shared {
             wrong_code_limit: RateLimit::per_minute(config.wrong_codes_per_minute),
             body_budget: Default::default(),
             import_slot: Semaphore::new(1),
+            bulk_slots: Semaphore::new(4),
             traffic: observe::Traffic::new(&mut registry),
             registry,
             engine,
@@ -111,6 +119,7 @@ fn router(app: App) -> Router {
     let wrong_method = async || Problem::from(RequestError::MethodNotAllowed);
     let storefront = carts::routes()
         .merge(orders::routes())
+        .merge(balances::storefront_routes())
         .merge(products::routes())
         .merge(quotes::storefront_routes());
     let (storefront, storefront_paths) = storefront.split_for_parts();
@@ -121,7 +130,12 @@ fn router(app: App) -> Router {
     }
     let (router, paths) = OpenApiRouter::with_openapi(storefront_paths)
         .merge(catalog::routes())
+        .merge(stock::routes())
         .merge(discounts::routes())
+        .merge(balances::admin_routes())
+        .merge(orders::admin_routes())
+        .merge(customers::routes())
+        .merge(batch::routes())
         .merge(shipping_and_tax::routes())
         .merge(quotes::admin_routes())
         .merge(import::routes())

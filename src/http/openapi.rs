@@ -27,11 +27,12 @@ use crate::values::{BalanceId, CartId, Code, CustomerId, LineId, OrderId, RuleId
 )]
 struct Base;
 
-const PATH_PARAMETERS: [(&str, &str); 8] = [
+const PATH_PARAMETERS: [(&str, &str); 9] = [
     ("cart", "CartId"),
     ("line", "LineId"),
     ("order", "OrderId"),
     ("balance", "BalanceId"),
+    ("customer", "CustomerId"),
     ("sku", "Sku"),
     ("code", "Code"),
     ("issued", "Code"),
@@ -81,7 +82,7 @@ fn text() -> ObjectBuilder {
 fn complete_operation(path: &str, method: &Method, operation: &mut Operation) {
     let (tag, schemes): (_, &[&str]) = match path.split('/').skip(1).collect::<Vec<_>>()[..] {
         ["v1", "guest-carts"] => ("carts", &[]),
-        ["v1", "orders", ..] | [.., "checkout"] => ("orders", &["apiKey"]),
+        ["v1", "orders" | "balances", ..] | [.., "checkout"] => ("orders", &["apiKey"]),
         ["v1", resource, ..] => (resource, &["apiKey", "shopperToken"]),
         ["admin", ..] | ["metrics"] => ("admin", &["adminKey"]),
         _ => ("health", &[]),

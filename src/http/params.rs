@@ -58,3 +58,28 @@ pub fn page_size(given: Option<usize>, default: usize, most: usize) -> Answer<us
         .filter(|size| (1..=most).contains(size))
         .ok_or_else(|| Problem::invalid(format!("limit is from 1 to {most}")))
 }
+
+/// The query of a list that has its newest row first.
+#[derive(serde::Deserialize, utoipa::IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+pub struct Before {
+    /// The `next` of the page before.
+    after: Option<String>,
+    /// 50 if left out.
+    #[param(minimum = 1, maximum = 200)]
+    limit: Option<usize>,
+}
+
+impl Before {
+    /// The number that the rows come before, and how many are wanted.
+    pub fn check(self) -> Answer<(i64, usize)> {
+        let before = self
+            .after
+            .filter(|after| !after.is_empty())
+            .map_or(Ok(i64::MAX), |after| after.parse());
+        let before =
+            before.map_err(|_| Problem::invalid("after is the next of the page before"))?;
+        Ok((before, page_size(self.limit, 50, 200)?))
+    }
+}

@@ -42,6 +42,8 @@ pub enum RequestError {
     CursorExpired { deleted: i64 },
     #[error("the body is over the limit of {limit_bytes} bytes")]
     BodyTooLarge { limit_bytes: usize },
+    #[error("the batch has more than {limit_items} items")]
+    BatchTooLarge { limit_items: usize },
     #[error("{reason}")]
     UnreadableFile {
         #[serde(skip)]
@@ -67,10 +69,12 @@ pub enum RequestError {
     OutcomeUnknown,
 }
 
-#[derive(Debug, Serialize, ToSchema)]
+#[derive(Debug, thiserror::Error, Serialize, ToSchema)]
 #[serde(untagged)]
 pub enum Cause {
+    #[error(transparent)]
     Refusal(Refusal),
+    #[error(transparent)]
     RequestError(RequestError),
 }
 
@@ -105,6 +109,11 @@ impl Problem {
         Refusal::invalid(reason).into()
     }
 
+    pub fn code_and_detail(&self) -> (String, String) {
+        let code = serde_json::json!(self.cause)["code"].as_str().unwrap_or_default().to_owned();
+        (code, self.cause.to_string())
+    }
+
     pub fn because(error: RequestError, for_log: impl ToString) -> Self {
         Self { for_log: Some(ForLog(for_log.to_string())), ..error.into() }
     }
@@ -129,7 +138,7 @@ impl From<engine::Error> for Problem {
             Error::Refused(refusal) => refusal.into(),
             Error::Overloaded => RequestError::Overloaded.into(),
             Error::CursorExpired { deleted, .. } => RequestError::CursorExpired { deleted }.into(),
-            Error::Busy => Self::because(RequestError::Busy, error),
+            Error::Busy | Error::NeedsOutside(_) => Self::because(RequestError::Busy, error),
             Error::Unavailable(_) => Self::because(RequestError::ServiceUnavailable, error),
             Error::OutcomeUnknown => Self::because(RequestError::OutcomeUnknown, error),
             Error::Internal(_) => Self::because(RequestError::Internal, error),
@@ -161,7 +170,7 @@ impl Cause {
                 T::MethodNotAllowed => StatusCode::METHOD_NOT_ALLOWED,
                 T::RequestTimeout => StatusCode::REQUEST_TIMEOUT,
                 T::CursorExpired { .. } => StatusCode::GONE,
-                T::BodyTooLarge { .. } => StatusCode::PAYLOAD_TOO_LARGE,
+                T::BodyTooLarge { .. } | T::BatchTooLarge { .. } => StatusCode::PAYLOAD_TOO_LARGE,
                 T::UnreadableFile { .. } => StatusCode::UNPROCESSABLE_ENTITY,
                 T::RateLimited { .. } => StatusCode::TOO_MANY_REQUESTS,
                 T::Internal => StatusCode::INTERNAL_SERVER_ERROR,

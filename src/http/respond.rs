@@ -6,7 +6,7 @@ use axum::response::{IntoResponse, Response};
 use serde::Serialize;
 
 use super::etag::Tags;
-use super::problem::{Answer, Problem};
+use super::problem::{Answer, Problem, RequestError};
 use super::views::Shown;
 use super::{App, etag};
 use crate::engine::{self, Source};
@@ -85,4 +85,14 @@ pub fn unless_unchanged(mut response: Response, if_none_match: Option<Tags>) -> 
         *response.body_mut() = Body::empty();
     }
     response
+}
+
+/// Runs a request of many transactions in a task of its own, so that it goes on if the caller hangs up.
+pub async fn to_the_end(work: impl Future<Output = Answer> + Send + 'static) -> Answer {
+    tokio::spawn(work).await.map_err(|panic| Problem::because(RequestError::Internal, panic))?
+}
+
+/// For an error that has stopped such a request part way.
+pub fn cut_short(error: engine::Error) -> Problem {
+    Problem::because(RequestError::OutcomeUnknown, error)
 }

@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 use crate::engine::{Engine, Error, Result};
 use crate::shop::cart::erase::IdleRules;
 use crate::shop::command::{Command, OrderChange};
+use crate::shop::stock::history;
 use crate::store::{Session, scans::ScanPage};
 use crate::values::{CartId, OrderId, Time, Token};
 
@@ -65,7 +66,12 @@ pub async fn keep_house(
         )
         .await?;
 
-        let mut session = engine.store.session().await?;
+        let (began, mut session) = (Instant::now(), engine.store.session().await?);
+        let mut after = Some(Token::default());
+        while let Some(sku) = after {
+            after = session.delete_old_movements(&sku, now.minus(history::RETENTION)).await?;
+        }
+        searching += began.elapsed();
         while session.number_events().await? {}
         let cursors = session.event_cursors().await?;
         let deletable = if has_webhook { cursors.delivered } else { cursors.numbered };

@@ -1,22 +1,23 @@
-//! Loads the rows of a catalog file through the write path, or shows what that would change.
+//! Loads the rows of a file through the write path, or shows what that would change.
 
-use std::sync::Arc;
+use std::pin::pin;
+use std::time::Duration;
 
-use futures_util::{StreamExt, stream};
+use futures_util::TryStreamExt;
 use serde::Serialize;
 use utoipa::ToSchema;
 
-use crate::engine::{Engine, Error, Result};
-use crate::sheet::{ColumnUse, Problem, Sheet};
-use crate::shop::catalog::{listing::Imported, listing::Listing, revision};
+use super::bulk::Bulk;
+use crate::engine::{Error, Result};
+use crate::sheet::{CartFile, CartPart, ColumnUse, Problem, Sheet};
+use crate::shop::cart::move_in::MovedCart;
+use crate::shop::catalog::listing::{Imported, Listing};
 use crate::shop::command::Command;
-use crate::shop::records::Ledger;
-use crate::shop::request::{Idempotency, Outcome, Request};
+use crate::shop::refusal::Refusal;
+use crate::shop::request::Outcome;
 use crate::shop::subject::Resource;
-use crate::values::Sku;
+use crate::values::{Sku, Time};
 
-/// One batch's worth, so that live writes are never far back in the queue.
-const ROWS_AT_ONCE: usize = 512;
 const MAX_LISTED: usize = 1000;
 
 #[derive(Debug, Default, Serialize, ToSchema)]
@@ -32,6 +33,10 @@ pub struct ImportReport {
     pub problem_count: u64,
     /// The first 1,000 of them.
     pub problems: Vec<Problem>,
+    /// How many stock figures were out of date. The rest of their rows was loaded.
+    pub stock_left_alone_count: u64,
+    /// The first 1,000 of them.
+    pub stock_left_alone: Vec<Problem>,
     /// Whether some rows had been loaded under the same idempotency key.
     #[serde(skip)]
     pub replayed: bool,
@@ -47,95 +52,113 @@ pub struct Change {
 }
 
 impl ImportReport {
+    fn new(bulk: &Bulk<'_>, columns: ColumnUse) -> Self {
+        Self { dry_run: bulk.dry_run, columns, ..Self::default() }
+    }
+
+    fn leave_out(&mut self, problems: impl IntoIterator<Item = Problem>) {
+        for problem in problems {
+            self.problem_count += 1;
+            self.problems.push(problem);
+            if self.problems.len() >= 2 * MAX_LISTED {
+                *self = std::mem::take(self).in_order();
+            }
+        }
+    }
+
+    fn in_order(mut self) -> Self {
+        self.problems.sort_by_key(|problem| problem.row);
+        self.problems.truncate(MAX_LISTED);
+        self
+    }
+
     fn count(&mut self, row: u64, sku: Sku, result: Result<Outcome>) -> Result<()> {
-        let replayed = result.as_ref().is_ok_and(|outcome| outcome.replayed);
-        self.replayed |= replayed;
-        let (counter, change) = match result.map(|outcome| outcome.resource) {
-            Ok(_) if replayed => (&mut self.unchanged, None),
-            Ok(Resource::Imported(Imported::Created)) => (&mut self.created, Some("created")),
-            Ok(Resource::Imported(Imported::Updated)) => (&mut self.updated, Some("updated")),
-            Ok(Resource::Imported(Imported::Unchanged)) => (&mut self.unchanged, None),
-            Ok(_) => return Ok(()),
+        let (imported, is_stock_left_alone) = match result {
+            Ok(Outcome {
+                resource: Resource::Imported { imported, is_stock_left_alone }, ..
+            }) => (imported, is_stock_left_alone),
+            Ok(outcome) => {
+                self.replayed |= outcome.replayed;
+                (Imported::Unchanged, false)
+            }
             Err(Error::Refused(refusal)) => {
-                if self.problems.len() < 2 * MAX_LISTED {
-                    self.problems.push(Problem { row, message: refusal.to_string() });
-                }
-                (&mut self.problem_count, None)
+                self.leave_out([Problem { row, message: refusal.to_string() }]);
+                return Ok(());
             }
             Err(error) => return Err(error),
         };
+        if is_stock_left_alone {
+            self.stock_left_alone_count += 1;
+            if self.stock_left_alone.len() < MAX_LISTED {
+                let message = format!(
+                    "the stock of \"{sku}\" was left alone: the figure is older than the last count, or repeats the \
+                     last import's although units have been sold since. If it is a new count, give its time as counted_at"
+                );
+                self.stock_left_alone.push(Problem { row, message });
+            }
+        }
+        let (counter, change) = match imported {
+            Imported::Created => (&mut self.created, Some("created")),
+            Imported::Updated => (&mut self.updated, Some("updated")),
+            Imported::Unchanged => (&mut self.unchanged, None),
+            Imported::Skipped => return Ok(()),
+        };
         *counter += 1;
-        self.changes.extend(
-            change.filter(|_| self.changes.len() < MAX_LISTED).map(|change| Change {
-                row,
-                sku,
-                change,
-            }),
-        );
+        let change = change.filter(|_| self.changes.len() < MAX_LISTED);
+        self.changes.extend(change.map(|change| Change { row, sku, change }));
         Ok(())
     }
 }
 
 /// If this fails part way, what was loaded stays, and importing again does the rest.
 pub async fn import(
-    engine: &Arc<Engine>,
+    bulk: Bulk<'_>,
     sheet: Sheet,
-    dry_run: bool,
-    idempotency: Option<Idempotency>,
+    counted_at: Option<Time>,
     mut progress: impl FnMut(usize),
 ) -> Result<ImportReport> {
-    let Sheet { listings, mut problems, columns } = sheet;
-    let problem_count = problems.len() as u64;
-    problems.truncate(MAX_LISTED);
-    let mut report =
-        ImportReport { dry_run, columns, problem_count, problems, ..ImportReport::default() };
-    if let Some(whole) = idempotency.as_ref().filter(|_| !dry_run) {
-        // Under the key itself, so that using it for another request is refused before any row.
-        let command = Command::Refresh(revision::key());
-        engine.write_urgent(Request { command, idempotency: Some(whole.clone()) }).await?;
+    let Sheet { listings, problems, columns } = sheet;
+    let mut report = ImportReport::new(&bulk, columns);
+    report.leave_out(problems);
+    let command = |(row, listing): (u64, Listing)| {
+        (row, (row, listing.sku.clone()), Command::Import(listing.into(), counted_at))
+    };
+    let mut chunks = pin!(bulk.run(listings.into_iter().map(command)));
+    while let Some(chunk) = chunks.try_next().await? {
+        progress(chunk.len());
+        chunk.into_iter().try_for_each(|((row, sku), result)| report.count(row, sku, result))?;
     }
-    let mut chunks = stream::iter(listings).chunks(ROWS_AT_ONCE);
-    while let Some(chunk) = chunks.next().await {
-        let request = |(row, listing): (u64, Listing)| {
-            let idempotency = idempotency.as_ref().map(|whole| whole.part(row));
-            (
-                (row, listing.sku.clone()),
-                Request { command: Command::Import(listing.into()), idempotency },
-            )
-        };
-        let (rows, requests): (Vec<_>, Vec<_>) = chunk.into_iter().map(request).unzip();
-        let results = if dry_run {
-            rehearse(engine, &requests).await?
-        } else {
-            engine.write_all(requests).await
-        };
-        progress(rows.len());
-        for ((row, sku), result) in rows.into_iter().zip(results) {
-            report.count(row, sku, result)?;
-        }
-    }
-    report.problems.sort_by_key(|problem| problem.row);
-    report.problems.truncate(MAX_LISTED);
-    Ok(report)
+    Ok(report.in_order())
 }
 
-/// Decides the requests as a batch would, and writes nothing.
-async fn rehearse(engine: &Engine, requests: &[Request]) -> Result<Vec<Result<Outcome>>> {
-    let mut results: Vec<_> = requests.iter().map(|_| None).collect();
-    let decide_all = |ledger: &mut Ledger| {
-        ledger.require(requests.iter().flat_map(Request::needs))?;
-        let mut wanted = Vec::new();
-        for (request, result) in
-            requests.iter().zip(&mut results).filter(|(_, result)| result.is_none())
-        {
-            match request.decide(ledger).map_err(Error::from_stop) {
-                Ok(outcome) => *result = Some(Ok(outcome)),
-                Err(Ok(error)) => *result = Some(Err(error)),
-                Err(Err(needs)) => wanted.extend(needs),
+/// Loads a file of carts one part at a time, so that its size does not decide the memory that it takes.
+pub async fn import_carts(
+    bulk: Bulk<'_>,
+    mut file: CartFile,
+    cart_ttl: Duration,
+    mut progress: impl FnMut(usize),
+) -> anyhow::Result<ImportReport> {
+    let mut report = ImportReport::new(&bulk, std::mem::take(&mut file.columns));
+    for part in file.into_parts() {
+        let CartPart { carts, problems } = part?;
+        progress(problems.len());
+        report.leave_out(problems);
+        let command = |(row, cart): (u64, MovedCart)| {
+            (row, (row, cart.id.clone(), cart.items.len()), Command::MoveIn(cart.into(), cart_ttl))
+        };
+        let mut chunks = pin!(bulk.run(carts.into_iter().map(command)));
+        while let Some(chunk) = chunks.try_next().await? {
+            for ((row, id, rows), result) in chunk {
+                progress(rows);
+                match result {
+                    Ok(_) => report.created += 1,
+                    Err(Error::Refused(Refusal::CartExists)) => report.unchanged += 1,
+                    Err(Error::Refused(refusal)) => report
+                        .leave_out([Problem { row, message: format!("cart {id}: {refusal}") }]),
+                    Err(error) => return Err(error.into()),
+                }
             }
         }
-        ledger.require(wanted)
-    };
-    engine.on_plain_reads(decide_all).await?;
-    Ok(results.into_iter().flatten().collect())
+    }
+    Ok(report.in_order())
 }

@@ -1,6 +1,8 @@
 //! Work that runs by itself or takes long, on top of the engine, and how the instances share it out.
 
 mod audit;
+pub mod bulk;
+pub mod erasure;
 pub mod feed;
 mod follower;
 mod housekeeping;
@@ -22,13 +24,14 @@ pub const TRY_TO_FOLLOW_EVERY: Duration = Duration::from_millis(200);
 
 /// The settings of the work that only a serving instance does.
 pub struct Chores {
-    pub idle_carts: IdleRules,
+    pub abandon_after: Duration,
     pub keep_events: Duration,
     pub webhook: Option<webhook::Webhook>,
 }
 
-pub fn start(engine: &Arc<Engine>, Chores { idle_carts, keep_events, webhook }: Chores) {
+pub fn start(engine: &Arc<Engine>, Chores { abandon_after, keep_events, webhook }: Chores) {
     let (quarter_second, second) = (Duration::from_millis(250), Duration::from_secs(1));
+    let idle_carts = IdleRules { abandon_after, expire_after: engine.config.cart_ttl };
     let has_webhook = webhook.is_some();
 
     engine.repeat("expiry", quarter_second, async |engine| {

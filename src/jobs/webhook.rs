@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 use crate::engine::{Engine, Result};
 use crate::outbound;
 use crate::retry::Backoff;
+use crate::shop::event::Event;
 use crate::store::events::NumberedEvent;
 use crate::values::digest;
 
@@ -19,10 +20,29 @@ pub struct Webhook {
     /// Each signs, so that a receiver can move from one secret to the next at its own pace.
     signers: Vec<standardwebhooks::Webhook>,
     client: reqwest::Client,
+    /// The types of event that are sent.
+    types: Vec<String>,
 }
 
 impl Webhook {
-    pub fn new(url: reqwest::Url, secrets: &[&str]) -> std::result::Result<Self, String> {
+    /// Each of `wanted` is a type, or the start of some, as in `order.*`. With none, all are sent.
+    pub fn new(
+        url: reqwest::Url,
+        secrets: &[&str],
+        wanted: &[&str],
+    ) -> std::result::Result<Self, String> {
+        let fits = |name: &str, pattern: &str| {
+            pattern.strip_suffix('*').map_or(name == pattern, |start| name.starts_with(start))
+        };
+        if let Some(unknown) =
+            wanted.iter().find(|pattern| !Event::types().any(|name| fits(&name, pattern)))
+        {
+            let known = Vec::from_iter(Event::types()).join(", ");
+            return Err(format!("CARTD_WEBHOOK_EVENTS has {unknown}, and the types are {known}"));
+        }
+        let types = Event::types()
+            .filter(|name| wanted.is_empty() || wanted.iter().any(|pattern| fits(name, pattern)));
+        let types = types.collect();
         let signers = secrets.iter().map(|secret| {
             let base64 = secret.trim_start_matches("whsec_").trim_end_matches('=');
             standardwebhooks::Webhook::new(secret).ok().filter(|_| base64.len() * 3 / 4 >= 24)
@@ -32,7 +52,7 @@ impl Webhook {
             "CARTD_WEBHOOK_SECRET must be whsec_ and then at least 24 random bytes in base64",
         )?;
         let client = outbound::client(DEADLINE).redirect(reqwest::redirect::Policy::none()).build();
-        Ok(Self { url, signers, client: client.map_err(|error| error.to_string())? })
+        Ok(Self { url, signers, types, client: client.map_err(|error| error.to_string())? })
     }
 
     async fn send(&self, event: &NumberedEvent) -> std::result::Result<(), String> {
@@ -66,7 +86,9 @@ pub async fn deliver_events(engine: &Engine, webhook: &Webhook) -> Result<()> {
         let mut marked_at = Instant::now();
         for event in &events {
             let mut failures = 0;
-            while let Err(error) = webhook.send(event).await {
+            while webhook.types.contains(&event.r#type)
+                && let Err(error) = webhook.send(event).await
+            {
                 tracing::warn!(event = event.id, error, "a webhook failed, and will be sent again");
                 engine.metrics.webhook_failures.inc();
                 failures += 1;

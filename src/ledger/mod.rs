@@ -37,6 +37,8 @@ pub enum Stop<R: AnyRecord> {
     Fault(String),
     /// Load these and run the rule again.
     Needs(Vec<Need<R>>),
+    /// This takes too long to load in a transaction. Load it outside, and bring it to another one.
+    NeedsOutside(KeyOf<R>),
 }
 
 type Ruling<R, T = ()> = Result<T, Stop<R>>;
@@ -190,16 +192,22 @@ impl<R: AnyRecord> Ledger<R> {
         self.entries.push(entry.into());
     }
 
-    /// The records of a view that this batch has changed, which MySQL's view does not show yet.
-    /// One may come twice.
+    /// The records of a view that this batch has changed, which MySQL's view does not show yet:
+    /// each one's id, and the record as it is stored and as it is now.
     pub fn changed_in<T: Entity<Record = R>>(
         &self,
         view: &KeyOf<R>,
-    ) -> impl Iterator<Item = (&str, &Arc<T>)> {
-        self.put_in_view.get(view).into_iter().flatten().filter_map(|key| {
-            let slot = self.slots.get(key).filter(|slot| slot.is_changed())?;
-            Some((&*key.id, T::from_record(slot.after.as_ref()?)?))
-        })
+    ) -> Vec<(&str, Option<&T>, &T)> {
+        let keys =
+            std::collections::BTreeSet::from_iter(self.put_in_view.get(view).into_iter().flatten());
+        let change = |key| {
+            let (key, slot) =
+                self.slots.get_key_value(key).filter(|(_, slot)| slot.is_changed())?;
+            let [before, after] =
+                [&slot.before, &slot.after].map(|it| Some(&**T::from_record(it.as_ref()?)?));
+            Some((&*key.id, before, after?))
+        };
+        keys.into_iter().filter_map(change).collect()
     }
 
     fn set(&mut self, key: KeyOf<R>, record: Option<R>) {

@@ -1,4 +1,4 @@
-//! Reads when a sale starts and ends. A time with no offset is in UTC.
+//! Reads dates and times. A time with no offset is in UTC.
 
 use std::time::Duration;
 
@@ -13,27 +13,41 @@ use crate::values::Time;
 const DAY: Duration = Duration::from_secs(24 * 3600);
 
 pub fn start(cell: Cell) -> Reading<Time> {
-    read(cell, false)
+    settle(cell, readings(cell, false)?).map(|(earliest, _)| earliest)
 }
 
 /// A date is the sale's last day, and a time such as 23:59:59 its last moment.
 pub fn end(cell: Cell) -> Reading<Time> {
-    read(cell, true)
+    settle(cell, readings(cell, true)?).map(|(_, latest)| latest)
 }
 
-fn read(cell: Cell, is_end: bool) -> Reading<Time> {
+/// A time that has only one reading.
+pub fn moment(cell: Cell) -> Reading<Time> {
+    let (earliest, latest) = readings(cell, false)?;
+    if earliest == latest { Ok(latest) } else { Err(unclear(cell)) }
+}
+
+/// For a sale, which reading is meant no longer matters once both have passed.
+fn settle(cell: Cell, (earliest, latest): (Time, Time)) -> Reading<(Time, Time)> {
+    let matters = earliest != latest && latest.timestamp() > Timestamp::now();
+    if matters { Err(unclear(cell)) } else { Ok((earliest, latest)) }
+}
+
+fn unclear(cell: Cell) -> String {
+    cell.refuse("is not a clear date: write it as 2030-01-31")
+}
+
+/// The earliest and the latest time that the cell may mean.
+fn readings(cell: Cell, is_end: bool) -> Reading<(Time, Time)> {
     let text = cell.unescaped();
-    if let Some(exact) =
-        text.parse::<Timestamp>().ok().filter(|time| *time >= Timestamp::UNIX_EPOCH)
-    {
-        return Ok(Time(exact.as_millisecond()));
+    if let Ok(exact) = Time::parse(text) {
+        return Ok((exact, exact));
     }
-    let unclear = || cell.refuse("is not a clear date: write it as 2030-01-31");
     let (day, time) = text.split_once([' ', 'T', ',']).unwrap_or((text, "0:00"));
     let time = ["%H:%M:%S%.f", "%H:%M", "%I:%M:%S %p", "%I:%M %p"]
         .iter()
         .find_map(|format| civil::Time::strptime(format, time.trim()).ok())
-        .ok_or_else(unclear)?;
+        .ok_or_else(|| unclear(cell))?;
     let rest = match (time.hour(), time.minute(), time.second()) {
         (0, 0, 0) if is_end => DAY,
         (23, 59, second) if is_end => Duration::from_secs(60 - second as u64),
@@ -47,10 +61,5 @@ fn read(cell: Cell, is_end: bool) -> Reading<Time> {
         let moment = Offset::UTC.to_timestamp(date.to_datetime(time)).unwrap_or(Timestamp::MAX);
         Time(Time(moment.as_millisecond()).plus(rest).timestamp().as_millisecond())
     });
-    let (earliest, latest) = readings.clone().min().zip(readings.max()).ok_or_else(unclear)?;
-    // Which it is no longer matters once both have passed.
-    if earliest != latest && latest.timestamp() > Timestamp::now() {
-        return Err(unclear());
-    }
-    Ok(if is_end { latest } else { earliest })
+    readings.clone().min().zip(readings.max()).ok_or_else(|| unclear(cell))
 }

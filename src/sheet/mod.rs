@@ -1,6 +1,7 @@
-//! Reads a catalog or stock file, as shops export it and as people save it. It does no I/O.
+//! Reads a file of products, stock or carts, as shops export it and as people save it.
 
 mod bigcommerce;
+mod carts;
 mod cell;
 mod columns;
 mod date;
@@ -27,6 +28,7 @@ mod tests;
 use serde::Serialize;
 use utoipa::ToSchema;
 
+pub use self::carts::{CartFile, CartPart, HEAD_BYTES, has_carts, read_carts};
 pub use self::heading::ColumnChoice;
 use self::names::Format;
 use self::table::Table;
@@ -77,22 +79,21 @@ pub fn read(
     }
     let (text, ..) = encoding_rs::UTF_8.decode(bytes);
     let mut table = Table::find(&text, currency, choices)?;
+    if table.columns.format == Format::Carts {
+        let reason = "this is a file of carts: load it with the command cartd import, or send them to /admin/batch";
+        return Err(Unreadable(reason.into()));
+    }
     if table.has_more_rows_than(MAX_ROWS) {
         return Err(Unreadable(format!("the file has over {MAX_ROWS} rows: split it")));
     }
     if table.columns.format == Format::Plain {
         recognize(&mut table)?;
     }
-    if let Some((first, second)) = table.columns.clash {
-        let [first, second] = [first, second].map(|index| &table.header[index].name);
-        return Err(Unreadable(format!(
-            "two columns, \"{first}\" and \"{second}\", mean the same: remove or rename one"
-        )));
-    }
+    table.check_for_clash()?;
     traits::settle_weight_column(&mut table);
     let columns = unread::account(&table)?;
     let sheet = match table.columns.format {
-        Format::Plain | Format::MagentoStock => plain::read(&table),
+        Format::Plain | Format::MagentoStock | Format::Carts => plain::read(&table),
         Format::Shopify => shopify::read(&table),
         Format::WooCommerce => woocommerce::read(&table),
         Format::Magento => magento::read(&table),

@@ -13,6 +13,8 @@ pub enum Format {
     /// Magento's export of stock sources.
     MagentoStock,
     BigCommerce,
+    /// The lines of carts, and no products.
+    Carts,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -70,6 +72,8 @@ pub enum Field {
     Type,
     StoreView,
     Children,
+    Cart,
+    UpdatedAt,
     Parent,
 }
 
@@ -110,7 +114,11 @@ pub const NAMES: &[(&[Format], Meaning, &str)] = &[
     (&[Magento], Signature, "storeviewcode attributesetcode productonline productwebsites useconfigmanagestock"),
     (&[MagentoStock], Signature, "sourcecode"),
     (&[BigCommerce], Signature, "productcodesku productinventoried"),
+    (&[Carts], Signature, "cartid"),
 
+    (&[Carts], Read(Field::Cart), "cartid"),
+    (&[Carts], Read(Field::Stock), "quantity qty"),
+    (&[Carts], Read(Field::UpdatedAt), "updatedat updated lastupdated modifiedat"),
     (&[Shopify], Read(Field::Available), "availablenoteditable available"),
     (&[Shopify], Read(Field::Committed), "committednoteditable committed"),
     (&[Shopify], Read(Field::Unavailable), "unavailablenoteditable unavailable"),

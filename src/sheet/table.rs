@@ -93,11 +93,36 @@ impl<'a> Table<'a> {
         found
     }
 
-    pub fn rows(&self) -> impl Iterator<Item = Row<'_>> {
+    pub fn check_for_clash(&self) -> Result<(), Unreadable> {
+        let Some((first, second)) = self.columns.clash else { return Ok(()) };
+        let [first, second] = [first, second].map(|index| &self.header[index].name);
+        Err(Unreadable(format!(
+            "two columns, \"{first}\" and \"{second}\", mean the same: remove or rename one"
+        )))
+    }
+
+    fn records<'t>(&self, from: Position<'t>) -> Records<'t> {
         let shape = Shape { width: self.header.len(), figure: self.columns.figures().next() };
-        Records::new(self.body, self.separator, Some(shape))
+        Records::new(from, self.separator, Some(shape))
+    }
+
+    pub fn rows(&self) -> impl Iterator<Item = Row<'_>> {
+        self.records(self.body)
             .map(|record| Row { table: self, record })
             .filter(|row| !row.repeats_header())
+    }
+
+    /// For a file that is read in blocks: the table's own rows, or those of a later block and the
+    /// number of rows before it. Returns the number of rows so far.
+    pub fn visit_rows(&self, block: Option<(&str, u64)>, visit: impl FnMut(Row<'_>)) -> u64 {
+        let mut records = self
+            .records(block.map_or(self.body, |(rest, rows_before)| Position { rest, rows_before }));
+        records
+            .by_ref()
+            .map(|record| Row { table: self, record })
+            .filter(|row| !row.repeats_header())
+            .for_each(visit);
+        records.position.rows_before
     }
 
     pub fn has_more_rows_than(&self, limit: usize) -> bool {
@@ -119,7 +144,7 @@ impl<'a> Table<'a> {
 /// The format that has a column of its own in the header.
 fn signed_format(header: &[Heading]) -> Format {
     let is_signed = |format: &Format| header.iter().any(|name| name.is_signature_of(*format));
-    let formats = [Format::Magento, Format::MagentoStock, Format::BigCommerce];
+    let formats = [Format::Carts, Format::Magento, Format::MagentoStock, Format::BigCommerce];
     formats.into_iter().find(is_signed).unwrap_or(Format::Plain)
 }
 

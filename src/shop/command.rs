@@ -1,13 +1,15 @@
 //! Every change that can be asked for, and the rule that carries each out.
 
 use std::sync::Arc;
+use std::time::Duration;
 
-use super::balance::{Balance, change::BalanceAdjustment};
+use super::balance::{Balance, change::BalanceAdjustment, change::BalanceTerms};
 use super::cart::Cart;
 use super::cart::code;
 use super::cart::edit::{self, Action};
 use super::cart::erase::{self, IdleRules};
 use super::cart::merge::{self, Strategy};
+use super::cart::move_in::{self, MovedCart};
 use super::cart::priced::{PricedCart, SeenCart};
 use super::catalog::listing::{self, Listing};
 use super::catalog::product::{self, ProductInput};
@@ -18,19 +20,24 @@ use super::discount::change::{self as discount, DiscountInput};
 use super::discount::issue::{self, IssueInput};
 use super::discount::{IssuedCode, uses};
 use super::job::{Job, JobKind, start, start::JobInput};
-use super::order::Order;
 use super::order::checkout::{self, Checkout, Placed};
+use super::order::limits::Customer;
+use super::order::refund::{self, RefundInput};
 use super::order::status::{self, IfStatus};
+use super::order::{self, Order};
 use super::quote::Basket;
 use super::receipt::Receipt;
-use super::records::{Key, Ledger, Need, Ruling};
-use super::stock::{Stock, change::StockInput};
+use super::records::{Key, Kind, Ledger, Need, Ruling};
+use super::stock::Stock;
+use super::stock::count::{self, StockAdjustment, StockInput};
 use super::subject::{Resource, Subject};
 use crate::ledger::{Access, Entity};
 use crate::pricing::{Discount, Product, ShippingMethod, TaxZone};
 use crate::shop::balance::change as balance_change;
 use crate::shop::stock::change as stock_change;
-use crate::values::{BalanceId, CartId, Code, Delta, HoldSeconds, OrderId, RuleId, Sku, Token};
+use crate::values::{
+    BalanceId, CartId, Code, CustomerId, HoldSeconds, OrderId, RuleId, Sku, Time, Token,
+};
 
 #[derive(Clone, Debug)]
 pub enum Command {
@@ -46,11 +53,18 @@ pub enum Command {
     },
     BuyNow(Box<(Basket, Checkout)>),
     Order(OrderId, OrderChange),
+    Refund(OrderId, RefundInput),
+    /// With how long a cart may lie idle.
+    MoveIn(Box<MovedCart>, Duration),
+    /// Removes a cart even if it has an order that may yet be paid.
+    ForgetCart(CartId),
+    ForgetCustomer(CustomerId),
     PutProduct(Sku, Box<ProductInput>),
     WithdrawProduct(Sku),
-    Import(Box<Listing>),
+    /// With the time at which its stock was counted.
+    Import(Box<Listing>, Option<Time>),
     SetStock(Sku, StockInput),
-    AdjustStock(Sku, Delta),
+    AdjustStock(Sku, StockAdjustment),
     UntrackStock(Sku),
     PutDiscount(Code, Box<DiscountInput>),
     WithdrawDiscount(Code),
@@ -66,6 +80,7 @@ pub enum Command {
     PutTaxZone(RuleId, Box<TaxZoneInput>),
     WithdrawTaxZone(RuleId),
     AdjustBalance(BalanceId, BalanceAdjustment),
+    SetBalanceTerms(BalanceId, BalanceTerms),
     StartJob(JobKind, JobInput),
     TidyCart(CartId, IdleRules),
     ForgetReceipt(Token),
@@ -73,6 +88,8 @@ pub enum Command {
     Refresh(Key),
     /// Has every instance read the catalog afresh, once whoever has locked these rows has committed.
     ResetCatalog(Vec<Key>),
+    /// Only uses an Idempotency-Key, for a request that takes many transactions.
+    Nothing,
 }
 
 #[derive(Clone, Debug)]
@@ -89,6 +106,7 @@ pub enum OrderChange {
     Cancel(Option<IfStatus>),
     Extend(Option<HoldSeconds>),
     Expire,
+    Anonymize,
 }
 
 impl Command {
@@ -111,17 +129,23 @@ impl Command {
                 }
                 needs
             }
-            Self::Checkout { id, .. } | Self::TidyCart(id, _) => vec![lock(Cart::key(id))],
+            Self::Checkout { id, .. } | Self::TidyCart(id, _) | Self::ForgetCart(id) => {
+                vec![lock(Cart::key(id))]
+            }
+            Self::MoveIn(cart, _) => vec![lock(Cart::key(&cart.id))],
+            Self::ForgetCustomer(id) => vec![lock(Customer::key(id))],
+            Self::Nothing => Vec::new(),
             Self::BuyNow(order) => checkout::buy_now_needs(&order.0, &order.1),
-            Self::Order(id, _) => vec![lock(Order::key(id))],
+            Self::Order(id, _) | Self::Refund(id, _) => vec![lock(Order::key(id))],
             Self::PutProduct(sku, _) | Self::WithdrawProduct(sku) => {
                 vec![catalog(), lock(Product::key(sku)), look(Stock::key(sku))]
             }
-            Self::Import(listing) => {
+            Self::Import(listing, _) => {
                 vec![lock(Product::key(&listing.sku)), look(Stock::key(&listing.sku))]
             }
-            Self::SetStock(sku, _) => vec![lock(Stock::key(sku)), look(Product::key(sku))],
-            Self::AdjustStock(sku, _) | Self::UntrackStock(sku) => vec![lock(Stock::key(sku))],
+            Self::SetStock(sku, _) | Self::AdjustStock(sku, _) | Self::UntrackStock(sku) => {
+                vec![lock(Stock::key(sku))]
+            }
             Self::PutDiscount(code, _) | Self::WithdrawDiscount(code) => {
                 let own = [catalog(), lock(Discount::key(code)), look(IssuedCode::key(code))];
                 own.into_iter().chain(uses::count_needs(code)).collect()
@@ -135,7 +159,9 @@ impl Command {
             Self::PutTaxZone(id, _) | Self::WithdrawTaxZone(id) => {
                 vec![catalog(), lock(TaxZone::key(id))]
             }
-            Self::AdjustBalance(id, _) => vec![lock(Balance::key(id))],
+            Self::AdjustBalance(id, _) | Self::SetBalanceTerms(id, _) => {
+                vec![lock(Balance::key(id))]
+            }
             Self::StartJob(kind, _) => vec![lock(Job::key(&kind.id()))],
             Self::ForgetReceipt(key) => vec![lock(Receipt::key(key))],
             Self::Refresh(key) => vec![lock(key.clone())],
@@ -150,6 +176,11 @@ impl Command {
             Self::Cart { .. }
             | Self::Order(_, OrderChange::Extend(_))
             | Self::AdjustBalance(..)
+            | Self::SetBalanceTerms(..)
+            | Self::MoveIn(..)
+            | Self::ForgetCart(_)
+            | Self::ForgetCustomer(_)
+            | Self::Nothing
             | Self::StartJob(..)
             | Self::TidyCart(..)
             | Self::ForgetReceipt(_) => false,
@@ -185,12 +216,22 @@ impl Command {
             Self::Order(id, OrderChange::Expire) => status::expire(ledger, id)?,
             Self::PutProduct(sku, input) => product::put(ledger, sku, input)?,
             Self::WithdrawProduct(sku) => revision::withdraw::<Product>(ledger, sku, "product")?,
-            Self::Import(row) => {
-                return Ok((Resource::Imported(listing::import(ledger, row)?), false));
+            Self::Order(id, OrderChange::Anonymize) => order::erase::anonymize(ledger, id)?,
+            Self::Refund(id, input) => {
+                let number = refund::refund(ledger, id, input)?;
+                return Ok((Subject::Refund(id.clone(), number).show(ledger)?, true));
             }
-            Self::SetStock(sku, input) => stock_change::set(ledger, sku, input)?,
-            Self::AdjustStock(sku, delta) => stock_change::adjust(ledger, sku, *delta)?,
-            Self::UntrackStock(sku) => stock_change::untrack(ledger, sku)?,
+            Self::MoveIn(cart, cart_ttl) => move_in::move_in(ledger, cart, *cart_ttl)?,
+            Self::ForgetCart(id) => ledger.remove(&ledger.lock::<Cart>(id)?),
+            Self::ForgetCustomer(id) => ledger.remove(&ledger.lock::<Customer>(id)?),
+            Self::Nothing => {}
+            Self::Import(row, counted_at) => {
+                let (imported, is_stock_left_alone) = listing::import(ledger, row, *counted_at)?;
+                return Ok((Resource::Imported { imported, is_stock_left_alone }, false));
+            }
+            Self::SetStock(sku, input) => count::set(ledger, sku, input)?,
+            Self::AdjustStock(sku, input) => count::adjust(ledger, sku, input)?,
+            Self::UntrackStock(sku) => count::untrack(ledger, sku)?,
             Self::PutDiscount(code, input) => discount::put(ledger, code, input)?,
             Self::WithdrawDiscount(code) => discount::withdraw(ledger, code)?,
             Self::IssueCodes(id, input) => return Ok((issue::issue(ledger, id, input)?, true)),
@@ -203,10 +244,16 @@ impl Command {
             Self::PutTaxZone(id, input) => tax::put(ledger, id, input)?,
             Self::WithdrawTaxZone(id) => revision::withdraw::<TaxZone>(ledger, id, "tax zone")?,
             Self::AdjustBalance(id, adjustment) => balance_change::adjust(ledger, id, adjustment)?,
+            Self::SetBalanceTerms(id, terms) => balance_change::set_terms(ledger, id, terms)?,
             Self::StartJob(kind, input) => start::start(ledger, *kind, input)?,
             Self::TidyCart(id, rules) => erase::tidy(ledger, id, *rules)?,
             Self::ForgetReceipt(key) => ledger.remove(&ledger.lock::<Receipt>(key)?),
-            Self::Refresh(key) => ledger.touch(key)?,
+            Self::Refresh(key) => {
+                ledger.touch(key)?;
+                if key.kind == Kind::Stock {
+                    stock_change::catch_up(ledger, &Sku::stored(key.id.clone()))?;
+                }
+            }
             Self::ResetCatalog(keys) => {
                 ledger.require(keys.iter().map(|key| (key.clone(), Access::Locked)))?;
                 revision::advance(ledger, true)?;
@@ -217,19 +264,23 @@ impl Command {
 
     /// The answer to a repeat of the request that left this receipt. `None` if it has no body.
     pub fn show_again(&self, ledger: &Ledger, receipt: &Receipt) -> Option<Ruling<Resource>> {
-        if let (Self::IssueCodes(_, input), Some(seed)) = (self, &receipt.detail) {
-            return Some(Ok(input.codes_from(seed.clone())));
-        }
-        let subject = receipt.order_id.clone().map(Subject::Order).or_else(|| self.subject())?;
+        let subject = match (self, &receipt.detail) {
+            (Self::IssueCodes(_, input), Some(seed)) => {
+                return Some(Ok(input.codes_from(seed.clone())));
+            }
+            (Self::Refund(id, _), Some(number)) => {
+                Subject::Refund(id.clone(), number.parse().ok()?)
+            }
+            _ => receipt.order_id.clone().map(Subject::Order).or_else(|| self.subject())?,
+        };
         Some(subject.show(ledger))
     }
 
     /// What the caller is answered with, where that is known beforehand.
     pub fn subject(&self) -> Option<Subject> {
         match self {
-            Self::Cart { change: CartChange::Erase, .. } | Self::Order(_, OrderChange::Expire) => {
-                None
-            }
+            Self::Cart { change: CartChange::Erase, .. }
+            | Self::Order(_, OrderChange::Expire | OrderChange::Anonymize) => None,
             Self::Cart { id, .. } => Some(Subject::Cart(id.clone())),
             Self::Order(id, _) => Some(Subject::Order(id.clone())),
             Self::PutProduct(sku, _) => Some(Subject::Product(sku.clone())),
@@ -237,7 +288,9 @@ impl Command {
             Self::PutDiscount(code, _) => Some(Subject::Discount(code.clone())),
             Self::PutShippingMethod(id, _) => Some(Subject::ShippingMethod(id.clone())),
             Self::PutTaxZone(id, _) => Some(Subject::TaxZone(id.clone())),
-            Self::AdjustBalance(id, _) => Some(Subject::Balance(id.clone())),
+            Self::AdjustBalance(id, _) | Self::SetBalanceTerms(id, _) => {
+                Some(Subject::Balance(id.clone()))
+            }
             Self::StartJob(kind, _) => Some(Subject::Job(*kind)),
             _ => None,
         }

@@ -10,10 +10,13 @@ use super::catalog::{Catalog, WHOLE_LIST};
 use super::discount::{CodeUses, CustomerUses, IssuedCode, Spellings, UseChange, UseCount};
 use super::event::Event;
 use super::job::Job;
-use super::order::{Customer, Order, Purchases};
+use super::order::Order;
+use super::order::limits::{Customer, History, Purchases};
+use super::order::refund::Refund;
 use super::receipt::Receipt;
 use super::refusal::Refusal;
 use super::stock::Stock;
+use super::stock::history::{MovedByOrders, StockMovement};
 use crate::ledger::{self, AnyRecord, Entity};
 use crate::pricing::{
     AutomaticDiscounts, Discount, Product, ShippingMethod, ShippingMethods, TaxZone, TaxZones,
@@ -56,6 +59,9 @@ macro_rules! with_record_kinds {
                 UseCount by Code, shared: false;
                 Customer by CustomerId, shared: false;
                 Purchases by CustomerId, shared: false;
+                History by CustomerId, shared: false;
+                MovedByOrders by Token, shared: false;
+                Refund by Token, shared: false;
                 Balance by BalanceId, shared: false;
                 Job by Token, shared: false;
                 Receipt by Token, shared: false;
@@ -201,6 +207,7 @@ impl From<Refusal> for Stop {
 pub enum Appended {
     Event(Event),
     Movement(Movement),
+    StockMovement(StockMovement),
     UseChange(UseChange),
 }
 
@@ -233,7 +240,7 @@ impl AnyRecord for Record {
             Self::Discount(discount) => {
                 2 + discount.selectors().map(|one| one.size() / 4).sum::<usize>()
             }
-            Self::Purchases(purchases) => 1 + purchases.0.len(),
+            Self::Purchases(purchases) => 1 + purchases.units.len(),
             _ => 1,
         }
     }
@@ -264,6 +271,10 @@ impl AnyRecord for Record {
             ),
             (Self::Balance(balance), _) => (balance.amount >= 0, "a balance is never negative"),
             (Self::Order(order), None) => (order.adds_up(), "an order's amounts add up"),
+            (Self::Order(order), Some(Self::Order(before))) => (
+                order.refund_count == before.refund_count || order.refunds_fit(),
+                "no more is refunded than was paid",
+            ),
             (_, Some(before)) => {
                 (!self.hides_a_change_from(before), "a change to the catalog moves its revision")
             }

@@ -62,6 +62,8 @@ pub enum Refusal {
     UnknownBalance { balance: BalanceId },
     #[error("the balance is in {currency}")]
     CurrencyMismatch { currency: Currency },
+    #[error("the balance {reason}")]
+    BalanceUnavailable { reason: &'static str },
     #[error("the balance holds only {amount}")]
     InsufficientBalance { amount: Money },
     #[error("the stock on hand is not the one in if_on_hand")]
@@ -70,6 +72,20 @@ pub enum Refusal {
         "stock cannot go below 0 without backorders, or be untracked while pending orders hold some ({reserved} now)"
     )]
     StockBelowReserved { reserved: i64 },
+    #[error("the stock has a later count, from {counted_at}")]
+    StaleCount { counted_at: Time },
+    #[error("the order is {order_status}, and only a confirmed one can be refunded")]
+    OrderNotConfirmed { order_status: Status },
+    #[error("only {left} of {} can still be refunded", line_id.as_ref().map_or("the shipping".into(), |id| format!("the line {id}")))]
+    RefundTooLarge {
+        #[serde(skip_serializing_if = "Option::is_none")]
+        line_id: Option<LineId>,
+        left: i64,
+    },
+    #[error("the shop has a cart with this id, which stays as it is")]
+    CartExists,
+    #[error("the cart has been idle for longer than CARTD_CART_TTL, so it would be erased at once")]
+    CartTooOld,
     #[error("the order is {order_status}, not pending")]
     OrderNotPending { order_status: Status },
     #[error("the order was cancelled: refund any payment")]

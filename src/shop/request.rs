@@ -4,7 +4,7 @@ use compact_str::format_compact;
 
 use super::command::Command;
 use super::receipt::Receipt;
-use super::records::{Ledger, Need, Ruling, Stop};
+use super::records::{Key, Ledger, Need, Record, Ruling, Stop};
 use super::refusal::Refusal;
 use super::subject::Resource;
 use crate::ledger::{Access, Entity};
@@ -15,6 +15,8 @@ use crate::values::Token;
 pub struct Request {
     pub command: Command,
     pub idempotency: Option<Idempotency>,
+    /// What its rule asked to have loaded outside the transaction.
+    pub brought: Option<(Key, Record)>,
 }
 
 #[derive(Clone, Debug)]
@@ -45,11 +47,15 @@ pub struct Outcome {
 
 impl From<Command> for Request {
     fn from(command: Command) -> Self {
-        Self { command, idempotency: None }
+        Self::new(command, None)
     }
 }
 
 impl Request {
+    pub fn new(command: Command, idempotency: Option<Idempotency>) -> Self {
+        Self { command, idempotency, brought: None }
+    }
+
     pub fn needs(&self) -> Vec<Need> {
         let mut needs = self.command.needs();
         needs.extend(
@@ -60,6 +66,9 @@ impl Request {
 
     /// Carries the request out on the ledger, wholly or not at all.
     pub fn decide(&self, ledger: &mut Ledger) -> Ruling<Outcome> {
+        if let Some((key, record)) = self.brought.clone() {
+            ledger.load(key, Access::Fresh, Some(record));
+        }
         let run = |ledger: &mut Ledger| {
             let (resource, created) = self.command.run(ledger)?;
             Ok(Outcome { resource, created, replayed: false })
@@ -78,7 +87,8 @@ impl Request {
             }
             let outcome = run(ledger)?;
             let (order_id, detail) = match &outcome.resource {
-                Resource::Order(id, _) => (Some(id.clone()), None),
+                Resource::Order(id, ..) => (Some(id.clone()), None),
+                Resource::Refund(number, ..) => (None, Some(format_compact!("{number}"))),
                 Resource::Codes { seed, .. } => (None, Some(seed.clone())),
                 _ => (None, None),
             };

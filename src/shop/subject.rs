@@ -7,7 +7,7 @@ use super::cart::{Cart, priced::PricedCart};
 use super::catalog::{listing::Imported, revision};
 use super::discount::{IssuedCode, UseCount, code};
 use super::job::{Job, JobKind};
-use super::order::Order;
+use super::order::{Order, refund::Refund};
 use super::quote::QuoteRequest;
 use super::receipt::Receipt;
 use super::records::{CatalogEntry, Key, Ledger, Record, Ruling};
@@ -30,6 +30,8 @@ pub enum Subject {
     Quote(Arc<QuoteRequest>),
     Balance(BalanceId),
     Order(OrderId),
+    /// With its number.
+    Refund(OrderId, i64),
     Job(JobKind),
     /// Whether an Idempotency-Key has been used.
     Receipt(Token),
@@ -54,9 +56,14 @@ pub enum Resource {
     ShippingMethod(RuleId, Arc<ShippingMethod>),
     TaxZone(RuleId, Arc<TaxZone>),
     Balance(Arc<Balance>),
-    Order(OrderId, Arc<Order>),
+    /// With its refunds. One that SQL has deleted is `None`.
+    Order(OrderId, Arc<Order>, Vec<Option<Arc<Refund>>>),
+    Refund(i64, Arc<Refund>, Arc<Order>),
     Job(Arc<Job>),
-    Imported(Imported),
+    Imported {
+        imported: Imported,
+        is_stock_left_alone: bool,
+    },
 }
 
 impl Subject {
@@ -70,7 +77,7 @@ impl Subject {
             Self::Quote(request) => request.cart.as_ref().map_or_else(revision::key, Cart::key),
             Self::ShippingMethod(_) | Self::TaxZone(_) => revision::key(),
             Self::Balance(id) => Balance::key(id),
-            Self::Order(id) => Order::key(id),
+            Self::Order(id) | Self::Refund(id, _) => Order::key(id),
             Self::Job(kind) => Job::key(&kind.id()),
             Self::Receipt(key) => Receipt::key(key),
         }
@@ -111,7 +118,15 @@ impl Subject {
             }
             Self::TaxZone(id) => Resource::TaxZone(id.clone(), listed(ledger, id, "tax zone")?),
             Self::Balance(id) => Resource::Balance(found(ledger, id, "balance")?),
-            Self::Order(id) => Resource::Order(id.clone(), found(ledger, id, "order")?),
+            Self::Order(id) => {
+                let order = found(ledger, id, "order")?;
+                let refunds = Refund::all_of(ledger, id, &order)?;
+                Resource::Order(id.clone(), order, refunds)
+            }
+            Self::Refund(id, number) => {
+                let refund = found(ledger, &Refund::id(id, *number), "refund")?;
+                Resource::Refund(*number, refund, found(ledger, id, "order")?)
+            }
             Self::Receipt(key) => {
                 found::<Receipt>(ledger, key, "receipt").map(|_| Resource::Nothing)?
             }

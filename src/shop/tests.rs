@@ -8,12 +8,12 @@ use proptest::test_runner::RngSeed;
 use serde_json::{from_value, json};
 
 use super::balance::{Balance, Movement};
-use super::cart::Cart;
+use super::cart::{Cart, line_id};
 use super::command::{CartChange, Command, OrderChange};
 use super::discount::{CodeUses, CustomerUses, UseCount};
 use super::order::checkout::Checkout;
 use super::order::status::IfStatus;
-use super::order::{Order, Purchase, Purchases, Status};
+use super::order::{Order, Status, limits::Purchases, refund::Refund};
 use super::quote::Basket;
 use super::records::{Appended, CatalogCopy, Key, Kind, Ledger, Record, Stop};
 use super::request::{Idempotency, Outcome, Request};
@@ -31,6 +31,8 @@ const MAX_USES: i64 = 3;
 struct Shop {
     records: BTreeMap<Key, Record>,
     movements: Vec<Movement>,
+    /// The sum of each SKU's movements.
+    moved: BTreeMap<Sku, i64>,
     /// The sum of each discount's appended uses.
     uncounted: BTreeMap<Code, i64>,
     orders: Vec<OrderId>,
@@ -58,10 +60,9 @@ impl Shop {
                 let theirs = self
                     .live_orders()
                     .filter(|(_, order)| order.customer.as_deref() == Some(&key.id));
-                Some(
-                    Purchases(theirs.flat_map(|(id, order)| Purchase::all_in(id, order)).collect())
-                        .into_record(),
-                )
+                let mut purchases = Purchases::default();
+                theirs.for_each(|(_, order)| purchases.add(order, 1));
+                Some(purchases.into_record())
             }
             Kind::UseCount => Some(self.use_count(&key.id).into_record()),
             Kind::AutomaticDiscounts => {
@@ -121,13 +122,16 @@ impl Shop {
                 Appended::UseChange(change) => {
                     *self.uncounted.entry(change.discount).or_default() += change.delta
                 }
+                Appended::StockMovement(movement) => {
+                    *self.moved.entry(movement.sku).or_default() += movement.delta
+                }
                 Appended::Event(_) => {}
             }
         }
         for outcome in
             outcomes.iter().flatten().filter(|outcome| outcome.created && !outcome.replayed)
         {
-            if let Resource::Order(id, _) = &outcome.resource {
+            if let Resource::Order(id, ..) = &outcome.resource {
                 self.orders.push(id.clone());
             }
         }
@@ -145,6 +149,7 @@ enum Step {
     Checkout { cart: usize, tax: i64, balance: bool },
     Buy { customer: usize, sku: usize, quantity: i64, code: bool, balance: bool },
     Order { which: usize, change: usize },
+    Refund { which: usize, sku: usize, quantity: i64, restock: bool },
     Restock { sku: usize, delta: i64 },
     Deposit { delta: i64 },
     Reprice { sku: usize, price: i64 },
@@ -164,6 +169,7 @@ fn step() -> impl Strategy<Value = Step> {
         3 => (cart, sku.clone(), 1..4_i64, flag, flag)
             .prop_map(|(customer, sku, quantity, code, balance)| Step::Buy { customer, sku, quantity, code, balance }),
         8 => (0..4_usize, 0..6_usize).prop_map(|(which, change)| Step::Order { which, change }),
+        5 => (0..4_usize, sku.clone(), 1..3_i64, flag).prop_map(|(which, sku, quantity, restock)| Step::Refund { which, sku, quantity, restock }),
         2 => (0..2_usize, -4..6_i64).prop_map(|(sku, delta)| Step::Restock { sku, delta }),
         2 => (-300..600_i64).prop_map(|delta| Step::Deposit { delta }),
         1 => prop::option::of(1..4_i64).prop_map(|most| Step::LimitGift { most }),
@@ -185,6 +191,8 @@ fn command(step: &Step, orders: &[OrderId]) -> Command {
             json!({"customer": cart_id(customer), "tax": tax, "balance": balance.then_some("gift"), "hold_seconds": 1}),
         )
     };
+    let order =
+        |which: usize| orders.iter().rev().nth(which).cloned().unwrap_or(OrderId::stored("none"));
     match *step {
         Step::Add { cart, sku, quantity, variant } => {
             let attributes = if variant { json!({"size": "L"}) } else { json!({}) };
@@ -224,22 +232,28 @@ fn command(step: &Step, orders: &[OrderId]) -> Command {
             };
             Command::BuyNow((basket, checkout(customer, 0, balance)).into())
         }
-        Step::Order { which, change } => {
-            let id = orders.iter().rev().nth(which).cloned().unwrap_or(OrderId::stored("none"));
-            Command::Order(
-                id,
-                [
-                    OrderChange::Confirm,
-                    OrderChange::Cancel(None),
-                    OrderChange::Cancel(Some(IfStatus::Pending)),
-                    OrderChange::Expire,
-                    OrderChange::Expire,
-                    OrderChange::Extend(None),
-                ][change],
+        Step::Order { which, change } => Command::Order(
+            order(which),
+            [
+                OrderChange::Confirm,
+                OrderChange::Cancel(None),
+                OrderChange::Cancel(Some(IfStatus::Pending)),
+                OrderChange::Expire,
+                OrderChange::Expire,
+                OrderChange::Extend(None),
+            ][change],
+        ),
+        Step::Refund { which, sku, quantity, restock } => {
+            let line = line_id(&Sku::stored(SKUS[sku]), "");
+            Command::Refund(
+                order(which),
+                parsed(
+                    json!({"items": [{"line_id": line, "quantity": quantity, "restock": restock}]}),
+                ),
             )
         }
         Step::Restock { sku, delta } => {
-            Command::AdjustStock(Sku::stored(SKUS[sku]), parsed(json!(delta)))
+            Command::AdjustStock(Sku::stored(SKUS[sku]), parsed(json!({"delta": delta})))
         }
         Step::Deposit { delta } => Command::AdjustBalance(
             BalanceId::stored("gift"),
@@ -269,16 +283,28 @@ fn assert_conserved(shop: &Shop, supplied: [i64; 2], deposited: i64) {
         orders
             .flat_map(|(_, order)| &order.lines)
             .filter(|line| *line.sku == *sku)
-            .map(|line| line.quantity)
+            .map(|line| line.quantity - line.refunded_quantity)
             .sum()
+    };
+    let written_off = |sku: &str| -> i64 {
+        let of_refund = |(_, refund): (_, &Arc<Refund>)| -> i64 {
+            let (_, order) = shop.all::<Order>().find(|(id, _)| **id == *refund.order_id).unwrap();
+            let items = refund
+                .items
+                .iter()
+                .filter(|item| !item.restock && *order.line_at(item.line).unwrap().sku == *sku);
+            items.map(|item| item.quantity).sum()
+        };
+        shop.all::<Refund>().map(of_refund).sum()
     };
     for (sku, supplied) in SKUS.into_iter().zip(supplied) {
         let (_, stock) = shop.all::<Stock>().find(|(id, _)| *id == sku).unwrap();
         assert_eq!(stock.reserved, units(sku, &|order| order.status == Status::Pending));
         assert_eq!(
             stock.on_hand,
-            supplied - units(sku, &|order| order.status == Status::Confirmed)
+            supplied - units(sku, &|order| order.status == Status::Confirmed) - written_off(sku)
         );
+        assert_eq!(stock.on_hand, shop.moved[&Sku::stored(sku)]);
         assert!(stock.on_hand >= 0, "no order was confirmed for units that were not there");
     }
 
@@ -286,7 +312,11 @@ fn assert_conserved(shop: &Shop, supplied: [i64; 2], deposited: i64) {
     assert!(balance >= 0);
     assert_eq!(
         balance,
-        deposited - shop.live_orders().map(|(_, order)| order.balance_used).sum::<i64>()
+        deposited
+            - shop
+                .live_orders()
+                .map(|(_, order)| order.balance_used - order.refunded_to_balance)
+                .sum::<i64>()
     );
     assert_eq!(balance, shop.movements.iter().map(|movement| movement.delta).sum::<i64>());
     assert!(shop.all::<Order>().all(|(_, order)| order.adds_up()));
@@ -360,7 +390,7 @@ proptest! {
             shop.now.0 += 1000;
             let keyed = |(step, key): (&Step, i32)| {
                 let idempotency = Some(Idempotency { key: key.to_string().into(), fingerprint: "same".into() });
-                Request { command: command(step, &shop.orders), idempotency }
+                Request::new(command(step, &shop.orders), idempotency)
             };
             let mut requests: Vec<_> = steps.iter().zip(&mut keys).map(keyed).collect();
             let outcomes = shop.run(&requests);

@@ -10,7 +10,7 @@ use crate::shop::job::JobState;
 use crate::shop::order::{OrderDiscount, Status};
 use crate::values::{
     AmountMap, Attributes, BalanceId, CartId, Code, Country, Currency, CustomerId, Destination,
-    Group, Name, OrderId, Percent, Region, RuleId, Sku, Tag, TaxClass, Time, Token,
+    Group, Name, OrderId, Percent, Region, Remark, RuleId, Sku, Tag, TaxClass, Time, Token,
 };
 
 /// `sql::Literal` is the way back.
@@ -34,6 +34,11 @@ macro_rules! literals {
             fn write(&self, sql: &mut String) {
                 let $value = self;
                 $literal.write(sql);
+            }
+
+            fn is_nullable(&self) -> bool {
+                let $value = self;
+                $literal.is_nullable()
             }
         })+)*
     };
@@ -64,7 +69,8 @@ fn to_json(value: &impl serde::Serialize) -> String {
 }
 
 text_columns!(
-    BalanceId, CartId, Code, Currency, CustomerId, Group, Name, OrderId, RuleId, Sku, TaxClass
+    BalanceId, CartId, Code, Currency, CustomerId, Group, Name, OrderId, Remark, RuleId, Sku,
+    TaxClass
 );
 
 json_columns!(

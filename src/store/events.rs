@@ -19,8 +19,8 @@ const ROWS_PER_STEP: usize = 1000;
 pub struct NumberedEvent {
     /// Counts up from 1, with no gaps.
     pub id: i64,
-    /// `order.created`, `order.confirmed`, `order.cancelled`, `order.expired`, `stock.depleted`,
-    /// `stock.short` or `cart.abandoned`.
+    /// `order.created`, `order.confirmed`, `order.cancelled`, `order.expired`, `order.refunded`,
+    /// `stock.depleted`, `stock.short` or `cart.abandoned`.
     pub r#type: String,
     pub timestamp: Time,
     #[schema(value_type = Object)]

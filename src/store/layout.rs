@@ -23,6 +23,8 @@ pub struct Table {
     pub shapes: &'static [Shape],
     /// One statement, so that a plain read is a snapshot of the whole record. `?` is the ids.
     pub select: String,
+    /// Takes the place of `select` for a view whose ids have to be taken apart.
+    pub build_select: Option<fn(&mut Script, &[&Token])>,
     /// Selects the ids of the records. A `WHERE` can follow it.
     pub select_ids: String,
     /// Makes records from the rows of `select`.
@@ -76,7 +78,10 @@ macro_rules! stored {
                     }$(.$finish())?)),
                     |script, slots| {
                         let (changes, mut shapes) = (Change::<$record>::all(slots), SHAPES.iter());
-                        write_records(script, shapes.next().unwrap(), &changes, |rows, id, record| {
+                        write_records(script, shapes.next().unwrap(), &changes, |old, new, same| {
+                            let are_same: &[bool] = &[$(old.$column == new.$column,)* $($(old.$zero == new.$zero,)+)? $(old.$derived() == new.$derived())?];
+                            same.iter_mut().zip(are_same).for_each(|(so_far, is_same)| *so_far &= is_same);
+                        }, |rows, id, record| {
                             rows.push(&[&id, $(&record.$column,)* $($(&record.$zero,)+)? $(&record.$derived())?])
                         });
                         $(write_children(
@@ -121,7 +126,21 @@ impl Table {
             }
         }
         let select = format!("SELECT {} FROM {from} WHERE p.{id} IN (?)", selected.join(","));
-        Self { shapes, select, select_ids: format!("SELECT {id} FROM {table}"), read, write }
+        Self {
+            shapes,
+            select,
+            build_select: None,
+            select_ids: format!("SELECT {id} FROM {table}"),
+            read,
+            write,
+        }
+    }
+
+    pub fn add_select(&'static self, script: &mut Script, ids: &[&Token]) {
+        match self.build_select {
+            Some(build) => build(script, ids),
+            None => _ = script.add(&self.select, &[&ids]),
+        }
     }
 
     /// One record that holds all those of `T` that are not withdrawn and meet `condition`.
@@ -142,6 +161,7 @@ impl Table {
         Self {
             shapes: &[],
             select: select.into(),
+            build_select: None,
             select_ids: String::new(),
             read,
             write: |_, _| {},
@@ -216,15 +236,25 @@ pub fn write_records<T>(
     script: &mut Script,
     shape: &'static Shape,
     changes: &[Change<'_, T>],
+    clear_changed: fn(&T, &T, &mut [bool]),
     push: fn(&mut Rows<'_>, &str, &T),
 ) {
+    let mut unchanged = vec![true; shape.columns.len()];
+    for (before, after) in changes.iter().filter_map(|change| change.before.zip(change.after)) {
+        clear_changed(before, after, &mut unchanged);
+    }
     let kept = |was_there| {
         let changes = changes.iter().filter(move |change| change.before.is_some() == was_there);
         changes.filter_map(|change| Some((change.id, change.after?)))
     };
     // A row that was absent could not be locked. If another batch has made it since, this fails.
     script.insert(shape).each(kept(false), |rows, (id, record)| push(rows, id, record));
-    script.upsert(shape).each(kept(true), |rows, (id, record)| push(rows, id, record));
+    if unchanged.contains(&false) {
+        script
+            .upsert(shape)
+            .keeping(&unchanged)
+            .each(kept(true), |rows, (id, record)| push(rows, id, record));
+    }
     let removed = changes.iter().filter(|change| change.after.is_none());
     script.delete(shape).each(removed, |rows, change| rows.push(&[&change.id]));
 }

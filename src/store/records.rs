@@ -10,7 +10,7 @@ use super::fields::Fields;
 use super::sql::{KEYS_PER_STATEMENT, Script, sql};
 use super::tables::table;
 use super::uses::SeenLimits;
-use super::{Error, Result, Session, events, tables};
+use super::{Error, Result, Session, events, movements};
 use crate::shop::records::{Appended, Key, Kind, Ledger, Record, Slot};
 use crate::values::Token;
 
@@ -52,10 +52,8 @@ fn ids(keys: &[Key]) -> Vec<&Token> {
 
 fn add_selects(script: &mut Script, keys: &[Key], [locking, waiting]: [&'static str; 2]) {
     for (kind, keys) in by_kind(keys) {
-        script
-            .add(&table(kind).select, &[&ids(keys).as_slice()])
-            .and(locking, &[])
-            .and(waiting, &[]);
+        table(kind).add_select(script, &ids(keys));
+        script.and(locking, &[]).and(waiting, &[]);
     }
 }
 
@@ -183,11 +181,13 @@ impl Session {
     ) -> Result<(Records, Option<Epoch>)> {
         let changes: Vec<_> =
             changes.iter().copied().filter(|(_, slot)| slot.is_changed()).collect();
-        let (mut events, mut movements, mut uses) = (Vec::new(), Vec::new(), Vec::new());
+        let (mut events, mut of_balances, mut of_stock, mut uses) =
+            (vec![], vec![], vec![], vec![]);
         for entry in &ledger.entries {
             match entry {
                 Appended::Event(event) => events.push(event),
-                Appended::Movement(movement) => movements.push(movement),
+                Appended::Movement(movement) => of_balances.push(movement),
+                Appended::StockMovement(movement) => of_stock.push(movement),
                 Appended::UseChange(change) => uses.push(change),
             }
         }
@@ -199,11 +199,11 @@ impl Session {
         if !changes.is_empty() {
             script.add(OWN_MARK, &[]);
         }
-        tables::add_movements(&mut script, movements.into_iter());
+        movements::add(&mut script, &of_balances, of_stock);
         events::add_events(&mut script, &events, ledger.now);
         let writes = script.len();
         for (kind, keys) in by_kind(&then.keys) {
-            script.add(&table(kind).select, &[&ids(keys).as_slice()]);
+            table(kind).add_select(&mut script, &ids(keys));
             if kind == Kind::Stock {
                 script.and(" AND on_hand - reserved < ?", &[&then.plenty]);
             }

@@ -14,6 +14,11 @@ pub const KEYS_PER_STATEMENT: usize = 4096;
 
 pub trait Literal: Sync {
     fn write(&self, sql: &mut String);
+
+    /// Whether some values of its type are NULL.
+    fn is_nullable(&self) -> bool {
+        false
+    }
 }
 
 impl Literal for str {
@@ -57,6 +62,10 @@ impl<T: Literal> Literal for Option<T> {
             Some(value) => value.write(sql),
             None => sql.push_str("NULL"),
         }
+    }
+
+    fn is_nullable(&self) -> bool {
+        true
     }
 }
 
@@ -144,7 +153,16 @@ impl Script {
     }
 
     fn rows(&mut self, shape: &'static Shape, verb: Verb) -> Rows<'_> {
-        Rows { script: self, shape, verb, literals: String::new(), ends: vec![0], width: 0 }
+        Rows {
+            script: self,
+            shape,
+            verb,
+            literals: String::new(),
+            ends: vec![0],
+            width: 0,
+            unchanged: &[],
+            left_out: Vec::new(),
+        }
     }
 
     /// Fails if one of the rows is there already.
@@ -178,9 +196,19 @@ pub struct Rows<'a> {
     literals: String,
     ends: Vec<usize>,
     width: usize,
+    /// For each column beside the key, whether an upsert leaves it as it is.
+    unchanged: &'a [bool],
+    /// For each value of a row, whether it is not even sent.
+    left_out: Vec<bool>,
 }
 
-impl Rows<'_> {
+impl<'a> Rows<'a> {
+    /// For rows that are all there and locked. Those of the `unchanged` columns that have a default
+    /// are not sent, and none of them is assigned.
+    pub fn keeping(self, unchanged: &'a [bool]) -> Self {
+        Self { unchanged, ..self }
+    }
+
     pub fn each<T>(
         mut self,
         items: impl IntoIterator<Item = T>,
@@ -191,7 +219,7 @@ impl Rows<'_> {
     }
 
     pub fn push(&mut self, row: Row<'_>) {
-        let Shape { table, key, columns, .. } = self.shape;
+        let Shape { table, key, columns, zeros } = self.shape;
         let is_whole = match self.verb {
             Verb::Delete => {
                 (1..=key.len()).contains(&row.len()) && [0, row.len()].contains(&self.width)
@@ -205,8 +233,18 @@ impl Rows<'_> {
             self.finish();
         }
         self.width = row.len();
-        for value in row {
-            value.write(&mut self.literals);
+        if self.left_out.is_empty() {
+            let rest = columns.iter().zip(self.unchanged).zip(row.iter().skip(key.len()));
+            let rest = rest.map(|((name, is_same), value)| {
+                *is_same && (value.is_nullable() || zeros.contains(name))
+            });
+            self.left_out = key.iter().map(|_| false).chain(rest).collect();
+            self.left_out.resize(row.len(), false);
+        }
+        for (value, is_left_out) in row.iter().zip(&self.left_out) {
+            if !is_left_out {
+                value.write(&mut self.literals);
+            }
             self.ends.push(self.literals.len());
         }
     }
@@ -216,7 +254,14 @@ impl Rows<'_> {
             return;
         };
         let Self {
-            shape: Shape { table, key, columns, zeros }, verb, literals, ends, script, ..
+            shape: Shape { table, key, columns, zeros },
+            verb,
+            literals,
+            ends,
+            script,
+            unchanged,
+            left_out,
+            ..
         } = self;
         let width = (ends.len() - 1) / rows;
         let value = |row: usize, column: usize| {
@@ -227,7 +272,7 @@ impl Rows<'_> {
         let sent: Vec<_> = names
             .filter(|(column, name)| {
                 let default = if zeros.contains(name) { "0" } else { "NULL" };
-                (0..rows).any(|row| value(row, *column) != default)
+                !left_out[*column] && (0..rows).any(|row| value(row, *column) != default)
             })
             .collect();
 
@@ -248,7 +293,11 @@ impl Rows<'_> {
         text.push_str(end);
         if *verb == Verb::Upsert {
             text.push_str(" ON DUPLICATE KEY UPDATE ");
-            join(text, ",", *columns, |text, name| text.extend([name, "=VALUES(", name, ")"]));
+            let changed = columns
+                .iter()
+                .enumerate()
+                .filter(|(column, _)| unchanged.get(*column) != Some(&true));
+            join(text, ",", changed, |text, (_, name)| text.extend([name, "=VALUES(", name, ")"]));
         }
         self.literals.clear();
         self.ends.truncate(1);

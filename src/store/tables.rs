@@ -6,22 +6,23 @@ use foldhash::HashMap;
 
 use super::fields::Fields;
 use super::layout::{Stored, Table, stored};
-use super::sql::{Script, Shape};
 use crate::ledger::Entity;
 use crate::pricing::{
     AutomaticDiscounts, Discount, PriceRule, Product, ShippingMethod, ShippingMethods,
     ShippingRate, TaxRate, TaxZone, TaxZones,
 };
-use crate::shop::balance::{Balance, Movement};
+use crate::shop::balance::Balance;
 use crate::shop::cart::{Cart, Line};
 use crate::shop::catalog::{Catalog, WHOLE_LIST};
 use crate::shop::discount::{CodeUses, CustomerUses, IssuedCode, Spellings, UseCount};
 use crate::shop::job::Job;
-use crate::shop::order::{Customer, Order, OrderDiscount, OrderLine, Purchase, Purchases};
+use crate::shop::order::limits::{Customer, History, Purchases};
+use crate::shop::order::refund::{Refund, RefundedItem};
+use crate::shop::order::{Order, OrderLine};
 use crate::shop::receipt::Receipt;
 use crate::shop::records::{Kind, Record, with_record_kinds};
-use crate::shop::stock::Stock;
-use crate::values::{Code, OrderId, Price, RuleId, Sku, Token};
+use crate::shop::stock::{Stock, history::MovedByOrders};
+use crate::values::{Code, Price, RuleId, Token};
 
 pub fn table(kind: Kind) -> &'static Table {
     macro_rules! each_table {
@@ -43,7 +44,10 @@ stored! {
     } [sorted by position]
 }
 
-stored! { Stock in stock (sku) { on_hand, reserved; backorder = 0 } }
+stored! { Stock in stock (sku) {
+    on_hand, reserved, recorded_on_hand, counted_at, imported_on_hand;
+    backorder, last_movement, sold_since_import = 0
+} }
 
 stored! { Catalog in catalog (id) { revision, reset_revision } }
 
@@ -53,11 +57,12 @@ stored! {
     Order in orders (id) {
         status, expires_at, created_at, cart_id, cart_version, customer, currency, attributes,
         discount_code, tax, shipping, balance_id, balance_used, customer_group, destination,
-        discounts, shipping_method, taxes; shipping_tax, tax_included = 0
+        discounts, shipping_method, taxes;
+        shipping_tax, tax_included, refund_count, refunded, refunded_shipping, refunded_to_balance = 0
     } [derived total] (then with_breakdown)
     lines: OrderLine in order_items (order_id, position) {
         sku, variant, name, attributes, quantity, unit_price, discount, tracked, regular_price,
-        details, discounts, tax_rate; tax, gift = 0
+        details, discounts, tax_rate; tax, gift, refunded_quantity = 0
     }
 }
 
@@ -95,9 +100,14 @@ stored! {
     rates: TaxRate in tax_rates (zone_id, class) { rate }
 }
 
-stored! { Customer in customers (id) {} }
+stored! { Customer in customers (id) { version } }
 
-stored! { Balance in balances (id) { amount, currency } }
+stored! { Balance in balances (id) { amount, currency, expires_at; frozen = 0 } }
+
+stored! {
+    Refund in refunds (id) { order_id, amount, tax, shipping, to_balance, reason, created_at }
+    items: RefundedItem in refund_items (refund_id, position) { line, quantity, restock }
+}
 
 stored! {
     Job in cache_jobs (kind) {
@@ -186,39 +196,4 @@ impl Stored for Spellings {
             rows.into_iter().map(record).collect()
         })
     }
-}
-
-impl Stored for Purchases {
-    fn table() -> Table {
-        let select = "SELECT o.customer_key, o.id, o.discount_code, o.discounts, i.sku, i.quantity \
-            FROM orders o FORCE INDEX (by_customer_key) STRAIGHT_JOIN order_items i ON i.order_id = o.id \
-            WHERE o.status IN ('pending', 'confirmed') AND NOT i.gift AND o.customer_key IN (?)";
-        Table::view(select, |rows| {
-            let mut by_customer = HashMap::<_, Vec<_>>::default();
-            for mut row in rows {
-                by_customer.entry(row.text()).or_default().push(Purchase {
-                    order: OrderId::stored(row.text()),
-                    discounts: match (row.text_or_null(), row.json::<Vec<OrderDiscount>>()) {
-                        (_, Some(all)) => all.into_iter().map(|used| used.id).collect(),
-                        (code, None) => code.map(Code::stored).into_iter().collect(),
-                    },
-                    sku: Sku::stored(row.text()),
-                    quantity: row.number(),
-                });
-            }
-            by_customer.into_iter().map(|(id, all)| (id, Self(all).into_record())).collect()
-        })
-    }
-}
-
-pub fn add_movements<'a>(script: &mut Script, movements: impl Iterator<Item = &'a Movement>) {
-    const MOVEMENTS: &Shape = &Shape {
-        table: "balance_movements",
-        key: &[],
-        columns: &["balance_id", "delta", "order_id"],
-        zeros: &[],
-    };
-    script.insert(MOVEMENTS).each(movements, |rows, Movement { balance, delta, order }| {
-        rows.push(&[balance, delta, order])
-    });
 }

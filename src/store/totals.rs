@@ -1,5 +1,6 @@
 //! Checks the running totals against the orders and movements that they should add up to.
 
+use super::purchases::each_discount;
 use super::sql::sql;
 use super::{Result, Session};
 use crate::values::Token;
@@ -21,17 +22,18 @@ struct Journal<const N: usize> {
 macro_rules! sum_of_discounts {
     ($name:literal, $condition:literal) => {
         concat!(
-            "SELECT ", $name, " name, COUNT(*) FROM orders o FORCE INDEX (PRIMARY), \
-             JSON_TABLE(o.discounts, '$[*]' COLUMNS (id VARCHAR(64) CHARACTER SET utf8mb4 PATH '$.id', \
-             code VARCHAR(64) CHARACTER SET utf8mb4 PATH '$.code', \
-             counted VARCHAR(5) PATH '$.counted_for_customer')) d \
-             WHERE o.id > ? AND o.id <= ? AND o.status IN ('pending', 'confirmed') AND ",
-            $condition, " GROUP BY name"
+            "SELECT ",
+            $name,
+            " name, COUNT(*) FROM orders o FORCE INDEX (PRIMARY), ",
+            each_discount!(),
+            " WHERE o.id > ? AND o.id <= ? AND o.status IN ('pending', 'confirmed') AND ",
+            $condition,
+            " GROUP BY name"
         )
     };
 }
 
-const ORDERS: Journal<6> = Journal {
+const ORDERS: Journal<8> = Journal {
     step: "SELECT MAX(id) FROM (SELECT id FROM orders WHERE id > ? ORDER BY id LIMIT ?) step",
     sums: [
         "SELECT i.sku, SUM(i.quantity) FROM orders o FORCE INDEX (PRIMARY) \
@@ -49,8 +51,18 @@ const ORDERS: Journal<6> = Journal {
             "CONCAT(o.customer_key, ' ', CAST(d.id AS BINARY))",
             "d.counted IN ('true', '1') AND o.customer IS NOT NULL"
         ),
-        "SELECT balance_id, SUM(balance_used) FROM orders FORCE INDEX (PRIMARY) WHERE id > ? AND id <= ? \
+        "SELECT balance_id, SUM(balance_used - refunded_to_balance) FROM orders FORCE INDEX (PRIMARY) WHERE id > ? AND id <= ? \
          AND status IN ('pending', 'confirmed') AND balance_used > 0 GROUP BY balance_id",
+        // These two give the orders whose refunds do not add up.
+        "SELECT o.id, 1 FROM orders o FORCE INDEX (PRIMARY) LEFT JOIN refunds r ON r.order_id = o.id \
+         WHERE o.id > ? AND o.id <= ? AND (o.refund_count > 0 OR o.refunded <> 0 OR r.id IS NOT NULL) \
+         GROUP BY o.id, o.refund_count, o.refunded, o.refunded_shipping, o.refunded_to_balance, o.total, o.balance_used \
+         HAVING NOT (COUNT(r.id) = o.refund_count AND SUM(r.amount) <=> o.refunded AND SUM(r.shipping) <=> o.refunded_shipping \
+         AND SUM(r.to_balance) <=> o.refunded_to_balance AND o.refunded_to_balance <= o.balance_used \
+         AND o.refunded - o.refunded_to_balance <= o.total - o.balance_used)",
+        "SELECT o.id, 1 FROM orders o FORCE INDEX (PRIMARY) STRAIGHT_JOIN order_items i ON i.order_id = o.id \
+         WHERE o.id > ? AND o.id <= ? AND o.refund_count > 0 AND i.refunded_quantity <> (SELECT COALESCE(SUM(l.quantity), 0) \
+         FROM refunds r JOIN refund_items l ON l.refund_id = r.id WHERE r.order_id = o.id AND l.line = i.position)",
     ],
 };
 
@@ -81,7 +93,7 @@ impl Session {
         begin.add("START TRANSACTION WITH CONSISTENT SNAPSHOT, READ ONLY", &[]);
         self.execute(begin).await?;
 
-        let [reserved, of_one_code, mut uses, issued, by_customer, spent] =
+        let [reserved, of_one_code, mut uses, issued, by_customer, spent, mut misrefunded, by_line] =
             self.sum(&ORDERS).await?;
         of_one_code.into_iter().for_each(|(code, count)| *uses.entry(code).or_default() += count);
         self.each_total(UNCOUNTED_USES, |code, sum| *uses.entry(code.into()).or_default() -= sum)
@@ -118,7 +130,23 @@ impl Session {
         self.each_total(BALANCES, |id, amount| explain(id, amount - moved.remove(id).unwrap_or(0)))
             .await?;
         moved.iter().for_each(|(id, sum)| explain(id, -sum));
+        misrefunded.extend(by_line);
+        misrefunded.keys().for_each(|id| {
+            report(format!("the refunds of the order {id:?} do not add up to what it says"))
+        });
+        self.check_stock_movements(&mut report).await?;
         self.commit().await
+    }
+
+    /// The pending orders, the units that they hold, and the events that the webhook has yet to get.
+    pub async fn gauges(&mut self) -> Result<[i64; 3]> {
+        let select = "SELECT (SELECT COUNT(*) FROM orders FORCE INDEX (by_status) WHERE status = 'pending'), \
+            (SELECT SUM(i.quantity) FROM orders o FORCE INDEX (by_status) STRAIGHT_JOIN order_items i ON i.order_id = o.id \
+             WHERE o.status = 'pending' AND i.tracked), \
+            (SELECT MAX(IF(name = 'numbered', last_event, 0)) - MAX(IF(name = 'numbered', 0, last_event)) FROM event_cursors) \
+            + (SELECT COALESCE(SUM(size), 0) FROM event_batches FORCE INDEX (by_last_event) WHERE last_event IS NULL)";
+        let row = self.first(sql(select, &[])).await?;
+        Ok(row.map(|mut row| [row.number(), row.number(), row.number()]).unwrap_or_default())
     }
 
     async fn sum<const N: usize>(&mut self, journal: &Journal<N>) -> Result<[Sums; N]> {
@@ -139,7 +167,7 @@ impl Session {
         Ok(sums)
     }
 
-    async fn each_total(
+    pub(super) async fn each_total(
         &mut self,
         select: &'static str,
         mut visit: impl FnMut(&str, i64),

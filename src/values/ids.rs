@@ -145,6 +145,13 @@ id_type!(
     "post"
 );
 text_type!(
+    Remark,
+    "a reason is 1 to 255 bytes of text with no control characters",
+    "^[^\\x00-\\x1f\\x7f-\\x9f]{1,255}$",
+    "too small",
+    |text| printable(text, 255)
+);
+text_type!(
     Tag,
     "a tag is 1 to 255 bytes of text, in any letter case",
     "^[^\\x00-\\x1f\\x7f-\\x9f]{1,255}$",

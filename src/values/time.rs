@@ -11,6 +11,12 @@ use utoipa::openapi::schema::{KnownFormat, ObjectBuilder, SchemaFormat, Type};
 pub struct Time(pub i64);
 
 impl Time {
+    pub fn parse(text: &str) -> Result<Self, &'static str> {
+        let milliseconds = text.parse().ok().map(jiff::Timestamp::as_millisecond);
+        let time = milliseconds.filter(|milliseconds| *milliseconds >= 0).map(Self);
+        time.ok_or("a time is RFC 3339, from 1970 on, such as 2030-01-31T12:00:00Z")
+    }
+
     pub fn plus(self, span: Duration) -> Self {
         Self(self.0 + span.as_millis() as i64)
     }
@@ -45,15 +51,7 @@ impl<'de> Deserialize<'de> for Time {
         if !input.is_human_readable() {
             return i64::deserialize(input).map(Self);
         }
-        Cow::<str>::deserialize(input)?
-            .parse()
-            .ok()
-            .map(jiff::Timestamp::as_millisecond)
-            .filter(|milliseconds| *milliseconds >= 0)
-            .map(Self)
-            .ok_or_else(|| {
-                de::Error::custom("a time is RFC 3339, from 1970 on, such as 2030-01-31T12:00:00Z")
-            })
+        Self::parse(&Cow::<str>::deserialize(input)?).map_err(de::Error::custom)
     }
 }
 

@@ -244,7 +244,13 @@ async fn text_stays_text_and_ids_compare_byte_for_byte() {
     assert_eq!(shop.cart("C").await.units(), 0);
     assert_eq!(shop.get("/v1/products/mug").await.ok()["prices"]["USD"], 1250);
     let order = shop.check_out("c", json!({})).await.is(201);
-    assert_eq!(shop.order(&order, "confirm").await.ok()["items"], cart["items"]);
+    let paid = shop.order(&order, "confirm").await.ok();
+    for field in ["sku", "name", "attributes", "total"] {
+        assert_eq!(
+            crate::pricing::each(&paid["items"], field),
+            crate::pricing::each(&cart["items"], field)
+        );
+    }
 }
 
 #[tokio::test]

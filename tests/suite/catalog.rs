@@ -126,7 +126,7 @@ async fn the_caller_says_what_an_unread_column_is() {
     assert_eq!(json!([mug["prices"]["USD"], mug["limit_per_customer"]]), json!([300, 1]));
 
     let spec = shop.get("/openapi.json").await.ok();
-    let column = &spec["paths"]["/admin/catalog/import"]["post"]["parameters"][2];
+    let column = &spec["paths"]["/admin/catalog/import"]["post"]["parameters"][3];
     assert_eq!(
         json!([column["name"], column["required"], column["schema"]["type"]]),
         json!(["column", false, "array"])
@@ -228,6 +228,10 @@ async fn an_import_that_is_repeated_after_a_crash_does_not_restock_what_has_sold
     let mut second_batch = first.mysql.trap(Side::Request, "'sku-999'");
     import(&first, "", &file).key("k").start();
     second_batch.sprung().await;
+    eventually("the first batch is in", async || {
+        second.get("/v1/products/sku-0").await.status == 200
+    })
+    .await;
     first.kill();
     drop(second_batch);
     let order = second.buy("sku-0", 10).await.is(201);

@@ -298,7 +298,7 @@ async fn instances_that_start_at_once_migrate_once() {
     for (n, shop) in (1..).zip(&shops) {
         assert_eq!(shop.add("c", "mug", 1).await.units(), n);
     }
-    assert_eq!(rig.column::<i64>("SELECT version FROM schema_migrations").await, [1, 2, 3, 4]);
+    assert_eq!(rig.column::<i64>("SELECT version FROM schema_migrations").await, [1, 2, 3, 4, 5]);
 }
 
 #[tokio::test]

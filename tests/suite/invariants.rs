@@ -12,7 +12,7 @@ fn a_rule_that_breaks_an_invariant_or_panics_fails_alone() {
     let copy = Arc::new(CatalogCopy::new(0, 0));
     let (mut ledger, sku) =
         (Ledger::new(Time(0), Currency::stored("USD"), copy), Sku::stored("mug"));
-    let stock = |reserved| Stock { on_hand: 2, reserved, backorder: false };
+    let stock = |reserved| Stock { on_hand: 2, reserved, ..Stock::default() };
     ledger.load(Stock::key(&sku), Access::Locked, Some(stock(0).into_record()));
     let mut reserve = |units, panics: bool| {
         ledger.atomically(|ledger| {

@@ -1,5 +1,6 @@
 //! Every test here starts its own MySQL, Redis and cartd processes, except those of the model.
 
+mod after_sale;
 mod background;
 mod carts;
 mod catalog;
@@ -16,6 +17,7 @@ mod manual;
 mod merge;
 mod model;
 mod money;
+mod monitoring;
 mod notices;
 mod operations;
 mod orders;

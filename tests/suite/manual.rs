@@ -129,6 +129,9 @@ async fn the_requests_in_the_guides_work() {
     for (page, outcome) in [
         ("docs/api.md", "Idempotent-Replayed: true"),
         ("docs/checkout.md", r#""status":"confirmed""#),
+        ("docs/refunds.md", r#""refunded":1250"#),
+        ("docs/stock.md", r#""reason":"delivery""#),
+        ("docs/moving-in.md", r#""applied":1,"problems":[]"#),
         ("docs/catalog.md", r#""dry_run":true"#),
         ("docs/events.md", "order.confirmed"),
         ("docs/operations.md", r#""state":"on""#),

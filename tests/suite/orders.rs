@@ -286,7 +286,7 @@ async fn the_audit_checks_the_books() {
     // More movements than the audit sums in one step, so that each must count once.
     let movements = vec!["('long', 1)"; 25_000].join(",");
     rig.sql(&format!(
-        "INSERT INTO balances VALUES ('long', 'USD', 25000); \
+        "INSERT INTO balances (id, currency, amount) VALUES ('long', 'USD', 25000); \
          INSERT INTO balance_movements (balance_id, delta) VALUES {movements}"
     ))
     .await;

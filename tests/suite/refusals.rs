@@ -45,6 +45,14 @@ async fn every_refusal_has_a_case_and_changes_nothing() {
     assert!(runner.try_lead("audit", 1).await.unwrap());
     shop.post("/admin/cache/audit", json!({})).await.is(202);
 
+    let paid = shop.buy("mug", 1).await.is(201);
+    shop.order(&paid, "confirm").await.ok();
+    shop.post("/admin/balances/cold/adjustments", json!({"delta": 5, "currency": "USD"}))
+        .await
+        .ok();
+    shop.set("balances/cold", json!({"frozen": true})).await;
+    let late_count = json!({"on_hand": 1, "counted_at": crate::pricing::in_seconds(-600.0)});
+
     let post =
         json!({"name": "Post", "countries": ["US"], "rates": [{"currency": "USD", "amount": 5}]});
     shop.put("/admin/shipping-methods/post", post).await.ok();
@@ -81,6 +89,10 @@ async fn every_refusal_has_a_case_and_changes_nothing() {
         (409, "order_not_pending", shop.order(&cancelled, "extend")),
         (409, "order_cancelled", shop.order(&cancelled, "confirm")),
         (409, "refund_required", shop.order(&not_on_shelf, "confirm")),
+        (409, "order_not_confirmed", shop.refund(&cancelled, json!({"shipping": 1}))),
+        (409, "refund_too_large", shop.refund(&paid, json!({"shipping": 1}))),
+        (409, "stale_count", shop.put("/admin/stock/scarce", late_count)),
+        (409, "balance_unavailable", shop.check_out("c", json!({"balance": "cold", "tax": 0, "shipping": 0}))),
         (409, "job_running", shop.post("/admin/cache/audit", json!({}))),
     ];
 
@@ -89,17 +101,30 @@ async fn every_refusal_has_a_case_and_changes_nothing() {
     let code =
         |variant: &Value| variant["properties"]["code"]["enum"][0].as_str().unwrap().to_owned();
     let listed: BTreeSet<_> = variants.iter().map(code).collect();
-    assert_eq!(listed, cases.iter().map(|(_, code, _)| code.to_string()).collect());
+    let moved = |id: &str, at: Value| json!({"id": id, "items": [{"sku": "mug", "quantity": 1}], "updated_at": at});
+    let of_a_batch = [
+        ("cart_exists", moved("c", Value::Null)),
+        ("cart_too_old", moved("old", "2001-01-01T00:00:00Z".into())),
+    ];
+    let codes =
+        cases.iter().map(|(_, code, _)| code).chain(of_a_batch.iter().map(|(code, _)| code));
+    assert_eq!(listed, codes.map(ToString::to_string).collect());
 
     let checksums = async || {
         let query = "CHECKSUM TABLE carts, cart_items, stock, orders, order_items, discounts, \
-            discount_uses, balances, balance_movements, idempotency_keys, customers";
+            discount_uses, balances, balance_movements, idempotency_keys, customers, refunds, stock_movements";
         rig.mysql.connect().await.unwrap().query::<(String, u64), _>(query).await.unwrap()
     };
     let before = checksums().await;
     for (status, code, call) in cases {
         runner.keep_role().await.unwrap();
         call.await.refused(status, code);
+    }
+    for (code, cart) in of_a_batch {
+        assert_eq!(
+            shop.post("/admin/batch", json!({"carts": [cart]})).await.ok()["problems"][0]["code"],
+            code
+        );
     }
     assert_eq!(checksums().await, before);
 }

@@ -87,7 +87,10 @@ async fn every_route_is_tried_with_every_kind_of_credential() {
     for (template, operations) in spec["paths"].as_object().unwrap() {
         let allowed: Option<&[Holder]> = match template.as_str() {
             "/healthz" | "/readyz" | "/v1/guest-carts" => None,
-            path if path.starts_with("/v1/orders") || path.ends_with("/checkout") => {
+            path if path.starts_with("/v1/orders")
+                || path.starts_with("/v1/balances")
+                || path.ends_with("/checkout") =>
+            {
                 Some(&[Holder::Backend])
             }
             path if path.starts_with("/v1/carts") => Some(&[Holder::Backend, Holder::Owner]),

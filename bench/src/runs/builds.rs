@@ -1,13 +1,15 @@
 //! This build of cartd beside other builds of it, on one instance, to see what a change costs.
 
+use std::cell::RefCell;
 use std::path::PathBuf;
 
 use anyhow::Result;
 
-use super::{fleet, headline, interleaved, paired_ratio};
+use super::{CONNECTIONS, all_succeeded, fleet, headline, interleaved, paired_ratio};
 use crate::Options;
+use crate::load::{Load, Reply, Request};
 use crate::report::{figure, median_by, row, table, times};
-use crate::shop::USUAL;
+use crate::shop::{self, PRODUCTS, USUAL};
 use crate::stage::Stage;
 
 pub async fn run(options: &Options, others: Vec<PathBuf>) -> Result<()> {
@@ -30,6 +32,10 @@ pub async fn run(options: &Options, others: Vec<PathBuf>) -> Result<()> {
         })
         .await?;
     }
+    if options.wants("Confirmations") {
+        compare(options, "Confirmations", &stages, async |stage, _| confirm(stage, options).await)
+            .await?;
+    }
     for stage in &mut stages {
         fleet::move_away(stage)?;
     }
@@ -43,6 +49,26 @@ pub async fn run(options: &Options, others: Vec<PathBuf>) -> Result<()> {
         }
     }
     Ok(())
+}
+
+/// Places orders over all the products, and then times their confirmation.
+async fn confirm(stage: &Stage, options: &Options) -> Result<f64> {
+    stage.settle().await;
+    let (server, paths) = (stage.serve(None).await?, RefCell::new(Vec::new()));
+    let load = Load::new(&[server.port], CONNECTIONS, options.length());
+    let buy = |request: &mut Request| {
+        shop::buy(&format!("sku-{}", rand::random_range(0..PRODUCTS)), request)
+    };
+    let note = |_: &Request, reply: &Reply| {
+        let order: serde_json::Value = serde_json::from_slice(reply.body).unwrap_or_default();
+        paths
+            .borrow_mut()
+            .extend(order["id"].as_str().map(|id| format!("/v1/orders/{id}/confirm")));
+    };
+    all_succeeded(load.run_and_look(buy, note).await)?;
+    let paths = paths.into_inner();
+    let confirm = |request: &mut Request| request.set("POST", &paths[request.number as usize], "");
+    Ok(all_succeeded(load.up_to(paths.len() as u64).run(confirm).await)?.rate())
 }
 
 async fn compare(

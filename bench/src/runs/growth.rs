@@ -38,7 +38,8 @@ async fn open(count: usize) -> Result<Shop> {
     let orders = format!(
         "INSERT INTO orders (id, status, expires_at, created_at, customer, currency, tax, shipping, balance_used, total)
          SELECT {id}, 'confirmed', NOW(), NOW(), CONCAT('cart-', n), 'USD', 0, 0, 0, 1000 {from};
-         INSERT INTO order_items SELECT {id}, 0, CONCAT('sku-', n), '', 'Product', NULL, 1, 1000, 0, TRUE {from}"
+         INSERT INTO order_items (order_id, position, sku, variant, name, quantity, unit_price, discount, tracked)
+         SELECT {id}, 0, CONCAT('sku-', n), '', 'Product', 1, 1000, 0, TRUE {from}"
     );
     stage.seed(&orders).await?;
     stage.seed("TRUNCATE performance_schema.events_statements_summary_by_digest").await?;

@@ -1,25 +1,30 @@
 //! cartd's long-running work, each beside live traffic.
 
+use std::pin::pin;
+use std::process::Stdio;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
+use serde_json::{Value, json};
 
 use super::{CONNECTIONS, LONGEST, all_succeeded, put_on_sale, warm};
 use crate::Options;
 use crate::load::Load;
 use crate::report::{figure, row, table};
 use crate::shop::{self, Carts, PRODUCTS, USUAL};
-use crate::stage::{Server, Stage};
+use crate::stage::{self, Server, Stage};
 
 const LIVE_REQUESTS_PER_SECOND: f64 = 5000.0;
 const HOLDS: u64 = 100_000;
+const BATCH: u64 = 10_000;
+const MOVED_CARTS: usize = 1_000_000;
 
-/// Times `work`, and the slowest second of the mixed traffic that runs beside it.
+/// Times `work`, which gives its peak memory, and the slowest second of the mixed traffic beside it.
 async fn beside_traffic(
     server: &Server,
     name: &str,
     items: u64,
-    work: impl Future<Output = Result<()>>,
+    work: impl Future<Output = Result<f64>>,
 ) -> Result<()> {
     let (began, took) = (Instant::now(), std::cell::Cell::new(None));
     let second = Load {
@@ -35,18 +40,53 @@ async fn beside_traffic(
         }
         Ok(worst_millis)
     };
-    let (worst_millis, ()) =
-        tokio::try_join!(traffic, async { work.await.map(|()| took.set(Some(began.elapsed()))) })?;
+    let (worst_millis, megabytes) = tokio::try_join!(traffic, async {
+        work.await.inspect(|_| took.set(Some(began.elapsed())))
+    })?;
     let seconds = took.get().unwrap_or_default().as_secs_f64();
-    row(name, &[seconds, items as f64 / seconds, worst_millis].map(figure));
+    row(name, &[seconds, items as f64 / seconds, worst_millis, megabytes].map(figure));
     Ok(())
 }
 
-async fn cartd(stage: &Stage, arguments: &[&str]) -> Result<()> {
-    let output =
-        tokio::process::Command::from(stage.command(None)?).args(arguments).output().await?;
-    ensure!(output.status.success(), "{output:?}");
-    Ok(())
+/// Returns its peak memory in MB.
+async fn cartd(stage: &Stage, arguments: &[&str]) -> Result<f64> {
+    let mut command = tokio::process::Command::from(stage.command(None)?);
+    let child = command.args(arguments).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?;
+    let (id, mut megabytes) = (child.id().unwrap_or_default(), f64::NAN);
+    let mut ended = pin!(child.wait_with_output());
+    loop {
+        megabytes = stage::peak_megabytes(id).unwrap_or(megabytes);
+        if let Ok(output) = tokio::time::timeout(Duration::from_millis(50), &mut ended).await {
+            let output = output?;
+            ensure!(output.status.success(), "{output:?}");
+            return Ok(megabytes);
+        }
+    }
+}
+
+/// Posts a batch, all of which must be applied. Returns the server's peak memory in MB.
+async fn apply(server: &Server, list: &str, item: impl Fn(String) -> Value) -> Result<f64> {
+    let items: Value = (0..BATCH).map(|n| item(format!("synced-{n}"))).collect();
+    let report = server.call("POST", "/admin/batch", json!({list: items})).await?;
+    ensure!(report["applied"] == BATCH, "{report:.200}");
+    Ok(server.peak_megabytes())
+}
+
+async fn sync(server: &Server) -> Result<()> {
+    let products = apply(
+        server,
+        "products",
+        |sku| json!({"sku": sku, "name": "Product", "prices": {"USD": 900}}),
+    );
+    beside_traffic(server, "A batch of 10,000 new products", BATCH, products).await?;
+    apply(server, "stock", |sku| json!({"sku": sku, "on_hand": 5})).await?;
+    let counts = apply(server, "stock", |sku| json!({"sku": sku, "on_hand": 50}));
+    beside_traffic(server, "A batch of 10,000 stock counts", BATCH, counts).await?;
+    let deltas = apply(server, "stock", |sku| json!({"sku": sku, "delta": 2}));
+    beside_traffic(server, "A batch of 10,000 stock deltas", BATCH, deltas).await?;
+    let now = jiff::Timestamp::now();
+    let late = apply(server, "stock", |sku| json!({"sku": sku, "on_hand": 40, "counted_at": now}));
+    beside_traffic(server, "A batch of 10,000 counts with `counted_at`", BATCH, late).await
 }
 
 pub async fn run(options: &Options) -> Result<()> {
@@ -59,7 +99,7 @@ pub async fn run(options: &Options) -> Result<()> {
     warm(&server, USUAL).await;
     table(
         "Beside 5,000 live requests a second",
-        &["", "Seconds", "Items /s", "Live p99 ms, worst second"],
+        &["", "Seconds", "Items /s", "Live p99 ms, worst second", "Peak MB"],
     );
     for job in ["rebuild", "audit"].into_iter().filter(|job| options.wants(job)) {
         let (name, carts) =
@@ -76,9 +116,13 @@ pub async fn run(options: &Options) -> Result<()> {
             while server.call("GET", &format!("/admin/stock/{sku}"), "").await?["reserved"] != 0 {
                 tokio::time::sleep(Duration::from_millis(20)).await;
             }
-            Ok(())
+            Ok(server.peak_megabytes())
         };
         beside_traffic(&server, "100,000 holds that run out together", HOLDS, released).await?;
+    }
+
+    if options.wants("batch") {
+        sync(&server).await?;
     }
 
     let imports = [
@@ -94,7 +138,10 @@ pub async fn run(options: &Options) -> Result<()> {
         std::fs::write(stage.path(file), &text)?;
         let import = async {
             match file {
-                "posted" => server.call("POST", "/admin/catalog/import", text).await.map(drop),
+                "posted" => server
+                    .call("POST", "/admin/catalog/import", text)
+                    .await
+                    .map(|_| server.peak_megabytes()),
                 _ => {
                     cartd(&stage, &["import", file].into_iter().chain(flag).collect::<Vec<_>>())
                         .await
@@ -102,6 +149,19 @@ pub async fn run(options: &Options) -> Result<()> {
             }
         };
         beside_traffic(&server, name, rows, import).await?;
+    }
+
+    let name = "`cartd import`, 1,000,000 carts of two lines";
+    if options.wants(name) {
+        // A cart's two rows are a million rows apart.
+        let line =
+            |n| format!("moved-{},sku-{},1\n", n % MOVED_CARTS, (n + n / MOVED_CARTS) % PRODUCTS);
+        std::fs::write(
+            stage.path("carts"),
+            format!("cart_id,sku,quantity\n{}", (0..2 * MOVED_CARTS).map(line).collect::<String>()),
+        )?;
+        beside_traffic(&server, name, MOVED_CARTS as u64, cartd(&stage, &["import", "carts"]))
+            .await?;
     }
     Ok(())
 }

@@ -100,6 +100,9 @@ pub struct ItemView<'a> {
     pub tax: i64,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub tax_rate: Option<Percent>,
+    /// Present on the lines of an order.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub refunded_quantity: Option<i64>,
     /// Present on a line that a discount has added.
     #[serde(skip_serializing_if = "is_false")]
     #[schema(required = false)]
@@ -127,6 +130,7 @@ impl<'a> Prices<'a> {
             total: line.quoted.total(),
             tax: line.quoted.tax,
             tax_rate: line.quoted.tax_rate,
+            refunded_quantity: None,
             gift: line.is_gift,
             unavailable: line.quoted.cost.is_none(),
         });

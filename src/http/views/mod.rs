@@ -35,9 +35,16 @@ impl Serialize for Shown {
             }
             Resource::TaxZone(id, zone) => TaxZoneView::new(id, zone).serialize(output),
             Resource::Balance(balance) => balance.serialize(output),
-            Resource::Order(id, order) => OrderView::new(id, order).serialize(output),
+            Resource::Order(id, order, refunds) => {
+                OrderView::new(id, order, refunds).serialize(output)
+            }
+            Resource::Refund(number, refund, order) => {
+                RefundView::new(Some(*number), refund, order).serialize(output)
+            }
             Resource::Job(job) => job.serialize(output),
-            Resource::Nothing | Resource::Imported(_) => serde_json::Map::new().serialize(output),
+            Resource::Nothing | Resource::Imported { .. } => {
+                serde_json::Map::new().serialize(output)
+            }
         }
     }
 }

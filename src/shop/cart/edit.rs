@@ -212,21 +212,22 @@ fn product(ledger: &Ledger, sku: &Sku) -> Ruling<Option<Arc<Product>>> {
     ledger.get(sku, Access::Cached)
 }
 
-/// Adds to the line of this SKU, these attributes and this own price, or starts that line.
+impl From<Item> for Line {
+    fn from(Item { sku, quantity, attributes, unit_price }: Item) -> Self {
+        let (quantity, own_price) = (quantity.get(), unit_price.map(Amount::get));
+        let variant = Line::variant_of(&attributes, own_price);
+        Line { sku, variant, attributes, quantity, own_price, price_seen: None, position: 0 }
+    }
+}
+
 pub fn add(ledger: &Ledger, cart: &mut Cart, item: Item, now: Time) -> Ruling {
-    let Item { sku, quantity, attributes, unit_price } = item;
-    let own_price = unit_price.map(Amount::get);
-    let variant = Line::variant_of(&attributes, own_price);
-    let new = Line {
-        sku,
-        variant,
-        attributes,
-        quantity: quantity.get(),
-        own_price,
-        price_seen: None,
-        position: 0,
-    };
+    let new = Line::from(item);
     new.check_for_sale(product(ledger, &new.sku)?.as_deref(), &cart.currency, now)?;
+    join(cart, new)
+}
+
+/// Adds to the line of this SKU, these attributes and this own price, or starts that line.
+pub fn join(cart: &mut Cart, new: Line) -> Ruling {
     if let Some(line) = cart.lines.iter_mut().find(|line| line.is(&new.sku, &new.variant)) {
         // An add may come from anywhere in the shop, so it does not show that a new price was seen.
         line.quantity += new.quantity;

@@ -5,6 +5,7 @@ pub mod code;
 pub mod edit;
 pub mod erase;
 pub mod merge;
+pub mod move_in;
 pub mod notice;
 pub mod price_seen;
 pub mod priced;

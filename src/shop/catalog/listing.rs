@@ -5,7 +5,9 @@ use crate::ledger::Access;
 use crate::pricing::PriceRule;
 use crate::shop::records::{Ledger, Ruling};
 use crate::shop::refusal::Refusal;
-use crate::shop::stock::{Stock, change as stock_change};
+use crate::shop::stock::Stock;
+use crate::shop::stock::count::{self, Count};
+use crate::shop::stock::history::Cause;
 use crate::values::{Amount, Currency, Grams, Limit, Name, Sku, Tag, TaxClass, Time, Units};
 
 /// What a catalog file says about one SKU. What it does not say stays as it is.
@@ -111,7 +113,12 @@ pub enum Imported {
     Skipped,
 }
 
-pub fn import(ledger: &mut Ledger, listing: &Listing) -> Ruling<Imported> {
+/// Also says whether the file's stock figure was left alone.
+pub fn import(
+    ledger: &mut Ledger,
+    listing: &Listing,
+    counted_at: Option<Time>,
+) -> Ruling<(Imported, bool)> {
     let sku = &listing.sku;
     let locked = ledger.lock::<Product>(sku)?;
     let stored = &locked.record;
@@ -119,7 +126,7 @@ pub fn import(ledger: &mut Ledger, listing: &Listing) -> Ruling<Imported> {
         !listing.prices.is_empty() || listing.sales.iter().any(|(_, sale)| sale.is_some());
     let mut product = match (stored, listing.name.as_ref().or(listing.name_if_new.as_ref())) {
         (Some(stored), _) => Product::clone(stored),
-        (None, _) if listing.on_sale == Some(false) => return Ok(Imported::Skipped),
+        (None, _) if listing.on_sale == Some(false) => return Ok((Imported::Skipped, false)),
         (None, Some(name)) if has_price => Product::named(name.clone()),
         (None, _) => {
             let reason = format!(
@@ -140,7 +147,24 @@ pub fn import(ledger: &mut Ledger, listing: &Listing) -> Ruling<Imported> {
     traits.cloned().map_or(Ok(()), |traits| traits.apply(&mut product))?;
     product::settle(ledger, &mut product, traits.and_then(|traits| traits.tax_class.as_ref()))?;
     let product_changed = revision::save(ledger, &locked, product)?;
+    let (stock_changed, is_left_alone) =
+        import_stock(ledger, listing, stored.is_none(), counted_at)?;
+    let imported = match stored {
+        None => Imported::Created,
+        Some(_) if product_changed || stock_changed => Imported::Updated,
+        Some(_) => Imported::Unchanged,
+    };
+    Ok((imported, is_left_alone))
+}
 
+/// Says whether the stock has changed, and whether the file's figure was left alone.
+fn import_stock(
+    ledger: &mut Ledger,
+    listing: &Listing,
+    is_new: bool,
+    counted_at: Option<Time>,
+) -> Ruling<(bool, bool)> {
+    let sku = &listing.sku;
     let stock_before = ledger.get::<Stock>(sku, Access::Fresh)?;
     let on_hand_before = stock_before.as_ref().map(|stock| stock.on_hand);
     let backorder =
@@ -148,7 +172,7 @@ pub fn import(ledger: &mut Ledger, listing: &Listing) -> Ruling<Imported> {
     let is_sold_out = !backorder && on_hand_before.is_some_and(|on_hand| on_hand <= 0);
     let on_hand = match listing.stock {
         // A guess would either sell without limit or sell nothing.
-        ListedStock::Blank | ListedStock::InStock if stored.is_none() => {
+        ListedStock::Blank | ListedStock::InStock if is_new => {
             return Err(no_quantity(sku, "is new").into());
         }
         ListedStock::InStock if is_sold_out => {
@@ -159,21 +183,38 @@ pub fn import(ledger: &mut Ledger, listing: &Listing) -> Ruling<Imported> {
         ListedStock::Untracked => None,
         ListedStock::OnHand(units) => Some(units.get()),
     };
-    let level = |stock: &Stock| (stock.on_hand, stock.backorder);
     // Exports show oversold stock as negative, which without backorders means that there is none.
-    let wanted =
-        on_hand.map(|on_hand| (if backorder { on_hand } else { on_hand.max(0) }, backorder));
-    let stock_changed = wanted != stock_before.as_deref().map(level);
-    match wanted {
-        _ if !stock_changed => {}
-        Some((on_hand, backorder)) => stock_change::restock(ledger, sku, on_hand, Some(backorder))?,
-        None => stock_change::untrack(ledger, sku)?,
+    let on_hand = on_hand.map(|on_hand| if backorder { on_hand } else { on_hand.max(0) });
+    let level = |stock: Option<&Stock>| stock.map(|stock| (stock.on_hand, stock.backorder));
+    let (before, cause) = (stock_before.as_deref(), Cause::given(None, "import"));
+    let is_figure = matches!(listing.stock, ListedStock::OnHand(_));
+    let is_repeat =
+        before.is_some_and(|stock| stock.imported_on_hand == on_hand) && counted_at.is_none();
+    // The file's source has not heard of the sales, or of a later count.
+    let is_out_of_date = |stock: &Stock| match counted_at {
+        Some(_) => counted_at < stock.counted_at,
+        None => is_repeat && stock.sold_since_import && Some(stock.on_hand) != on_hand,
+    };
+    let is_left_alone = is_figure && before.is_some_and(is_out_of_date);
+    let on_hand = if is_left_alone { on_hand_before } else { on_hand };
+    match on_hand {
+        Some(on_hand)
+            if is_figure && !is_left_alone && !(is_repeat && Some(on_hand) == on_hand_before) =>
+        {
+            let count = Count { on_hand, counted_at, backorder: Some(backorder), cause };
+            count::take(ledger, sku, count, |stock| {
+                // Sales since a late count are still sales that this figure does not know of.
+                (stock.imported_on_hand, stock.sold_since_import) =
+                    (Some(on_hand), stock.on_hand < on_hand);
+            })?
+        }
+        _ if on_hand.map(|on_hand| (on_hand, backorder)) == level(before) => {
+            return Ok((false, is_left_alone));
+        }
+        Some(on_hand) => count::replace(ledger, sku, on_hand, Some(backorder), cause, |_| {})?,
+        None => count::untrack(ledger, sku)?,
     }
-    Ok(match stored {
-        None => Imported::Created,
-        Some(_) if product_changed || stock_changed => Imported::Updated,
-        Some(_) => Imported::Unchanged,
-    })
+    Ok((level(ledger.lock::<Stock>(sku)?.record.as_deref()) != level(before), is_left_alone))
 }
 
 fn no_quantity(sku: &Sku, state: &str) -> Refusal {

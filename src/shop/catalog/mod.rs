@@ -40,10 +40,9 @@ pub fn others_in_list<'a, T: Entity<Record = Record>>(
     except: &str,
     is_listed: impl Fn(&T) -> bool,
 ) -> BTreeMap<&'a str, &'a T> {
-    let changed =
-        T::KIND.list().into_iter().flat_map(|list| Vec::from_iter(ledger.changed_in::<T>(&list)));
-    let all = stored.iter().map(|(id, record)| (&**id, record)).chain(changed);
-    let mut others: BTreeMap<_, _> = all.map(|(id, record)| (id, &**record)).collect();
+    let changed = T::KIND.list().into_iter().flat_map(|list| ledger.changed_in::<T>(&list));
+    let mut others: BTreeMap<_, _> = stored.iter().map(|(id, record)| (&**id, &**record)).collect();
+    others.extend(changed.map(|(id, _, record)| (id, record)));
     others.retain(|id, record| *id != except && is_listed(record));
     others
 }

@@ -69,7 +69,7 @@ fn add_to_count(
 }
 
 /// Returns the uses before the change.
-fn add_to_customer(
+pub fn add_to_customer(
     ledger: &mut Ledger,
     id: &Code,
     buyer: Option<&CustomerId>,

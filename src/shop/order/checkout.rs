@@ -35,6 +35,9 @@ pub struct Checkout {
     pub balance: Option<BalanceId>,
     /// 900 if left out.
     pub hold_seconds: Option<HoldSeconds>,
+    /// They join the cart's on the order, and win over those. No shopper can set them.
+    #[serde(default)]
+    pub attributes: Attributes,
 }
 
 /// What an order takes and is priced from. Asking at once keeps the shared rows locked for less time.
@@ -213,11 +216,14 @@ fn order_from(ledger: &Ledger, priced: &PricedCart, checkout: &Checkout) -> Ruli
         tax: line.quoted.tax,
         tax_rate: line.quoted.tax_rate,
         gift: line.is_gift,
+        refunded_quantity: 0,
         tracked: false,
         variant: line.variant,
     };
     let lines: Vec<_> = priced.lines(&quote).zip(0..).map(line).collect();
     let discounts: Vec<_> = OrderDiscount::all_in(priced, &quote).collect();
+    let mut attributes = cart.attributes.clone();
+    attributes.0.extend(checkout.attributes.0.clone());
     Ok(Order {
         status: Status::Pending,
         created_at: ledger.now,
@@ -228,7 +234,7 @@ fn order_from(ledger: &Ledger, priced: &PricedCart, checkout: &Checkout) -> Ruli
         customer_group: cart.group().cloned(),
         destination: priced.destination.clone(),
         currency: cart.currency.clone(),
-        attributes: cart.attributes.clone(),
+        attributes,
         discount_code: discounts.iter().find_map(|used| used.code.clone()),
         shipping_method: quote.shipping_method.clone(),
         shipping: quote.shipping,
@@ -238,6 +244,10 @@ fn order_from(ledger: &Ledger, priced: &PricedCart, checkout: &Checkout) -> Ruli
         taxes: quote.taxes.clone(),
         balance_id: checkout.balance.clone(),
         balance_used: quote.total().min(spendable(ledger, priced, checkout)?),
+        refund_count: 0,
+        refunded: 0,
+        refunded_shipping: 0,
+        refunded_to_balance: 0,
         lines,
         discounts,
     })
@@ -248,6 +258,7 @@ fn spendable(ledger: &Ledger, priced: &PricedCart, checkout: &Checkout) -> Rulin
     let Some(id) = &checkout.balance else { return Ok(0) };
     let amount = balance_change::amount(ledger, id, &priced.cart.currency)?;
     let amount = amount.ok_or_else(|| Refusal::UnknownBalance { balance: id.clone() })?;
+    balance_change::check_spendable(ledger, id)?;
     let own =
         priced.supply.pending_order.iter().find(|(_, order)| order.balance_id.as_ref() == Some(id));
     Ok(amount + own.map_or(0, |(_, order)| order.balance_used))

@@ -1,8 +1,10 @@
-//! An order, and the records that limits for each customer are checked against.
+//! An order.
 
 pub mod checkout;
+pub mod erase;
 pub mod limits;
 pub mod own_tax;
+pub mod refund;
 pub mod reservation;
 pub mod status;
 
@@ -82,6 +84,11 @@ pub struct Order {
     pub taxes: Vec<TaxTotal>,
     pub balance_id: Option<BalanceId>,
     pub balance_used: Money,
+    /// How many refunds it has, and their sums.
+    pub refund_count: i64,
+    pub refunded: Money,
+    pub refunded_shipping: Money,
+    pub refunded_to_balance: Money,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -100,6 +107,7 @@ pub struct OrderLine {
     pub tax: Money,
     pub tax_rate: Option<Percent>,
     pub gift: bool,
+    pub refunded_quantity: i64,
     /// Whether its units were taken from a stock record.
     pub tracked: bool,
 }
@@ -144,10 +152,11 @@ impl OrderLine {
     }
 }
 
+/// Without the units that have been refunded.
 pub fn units_by_sku<'a>(lines: impl Iterator<Item = &'a OrderLine>) -> BTreeMap<&'a Sku, i64> {
     let mut units = BTreeMap::new();
     for line in lines {
-        *units.entry(&line.sku).or_default() += line.quantity;
+        *units.entry(&line.sku).or_default() += line.quantity - line.refunded_quantity;
     }
     units
 }
@@ -214,6 +223,19 @@ impl Order {
                 .all(|line| (0..=line.quantity * line.unit_price).contains(&line.discount))
     }
 
+    pub fn line_at(&self, position: i64) -> Option<&OrderLine> {
+        self.lines
+            .binary_search_by_key(&position, |line| line.position)
+            .ok()
+            .map(|place| &self.lines[place])
+    }
+
+    pub fn refunds_fit(&self) -> bool {
+        (0..=self.balance_used).contains(&self.refunded_to_balance)
+            && self.refunded - self.refunded_to_balance <= self.total() - self.balance_used
+            && self.lines.iter().all(|line| line.refunded_quantity <= line.quantity)
+    }
+
     pub fn tracked_units(&self) -> BTreeMap<&Sku, i64> {
         units_by_sku(self.lines.iter().filter(|line| line.tracked))
     }
@@ -226,50 +248,23 @@ impl Order {
         self.customer.clone().filter(|customer| !is_guest_cart(customer))
     }
 
-    /// The event that says that the order has just entered its status.
-    pub fn event(&self, id: &OrderId) -> Event {
-        let data = OrderEvent {
+    pub fn event_data(&self, id: &OrderId) -> OrderEvent {
+        OrderEvent {
             order_id: id.clone(),
             customer: self.customer.clone(),
             total: self.total(),
             currency: self.currency.clone(),
-        };
+        }
+    }
+
+    /// The event that says that the order has just entered its status.
+    pub fn event(&self, id: &OrderId) -> Event {
+        let data = self.event_data(id);
         match self.status {
             Status::Pending => Event::OrderCreated(data),
             Status::Confirmed => Event::OrderConfirmed(data),
             Status::Cancelled => Event::OrderCancelled(data),
             Status::Expired => Event::OrderExpired(data),
         }
-    }
-}
-
-/// A customer's row, whose lock lets their limits be checked one order at a time.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Customer {}
-
-/// The lines of a customer's live orders.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Purchases(pub Vec<Purchase>);
-
-#[derive(Clone, Debug, PartialEq)]
-pub struct Purchase {
-    pub order: OrderId,
-    /// The ids of the order's.
-    pub discounts: Vec<Code>,
-    pub sku: Sku,
-    pub quantity: i64,
-}
-
-impl Purchase {
-    /// A gift is no purchase.
-    pub fn all_in<'a>(id: &'a str, order: &'a Order) -> impl Iterator<Item = Self> {
-        order.lines.iter().filter(|line| order.status.is_live() && !line.gift).map(move |line| {
-            Self {
-                order: OrderId::stored(id),
-                discounts: order.discounts.iter().map(|used| used.id.clone()).collect(),
-                sku: line.sku.clone(),
-                quantity: line.quantity,
-            }
-        })
     }
 }

@@ -10,7 +10,7 @@ use crate::pricing::Discount;
 use crate::shop::balance::{Balance, Movement, change as balance_change};
 use crate::shop::discount::uses;
 use crate::shop::records::{Ledger, Need, Ruling};
-use crate::shop::stock::{Stock, change as stock_change};
+use crate::shop::stock::{Stock, change as stock_change, history::Cause};
 use crate::values::{HoldSeconds, Money, OrderId, Time};
 
 /// When a reservation that is made or extended now runs out.
@@ -52,21 +52,29 @@ pub fn take(ledger: &mut Ledger, id: &OrderId, order: &mut Order) -> Ruling {
     move_balance(ledger, id, order, -order.balance_used)
 }
 
+/// All that has not been refunded.
 pub fn give_back(ledger: &mut Ledger, id: &OrderId, order: &Order) -> Ruling {
     require(ledger, order, None)?;
     for (sku, units) in order.tracked_units() {
         match order.status {
-            Status::Confirmed => stock_change::shift(ledger, sku, units, 0)?,
-            _ => stock_change::shift(ledger, sku, 0, -units)?,
+            Status::Confirmed => {
+                stock_change::restock(ledger, sku, units, Cause::of_order(id, "cancellation"))?
+            }
+            _ => stock_change::shift_reserved(ledger, sku, -units)?,
         }
     }
     for used in &order.discounts {
         uses::give_back(ledger, used, order.buyer().as_ref())?;
     }
-    move_balance(ledger, id, order, order.balance_used)
+    move_balance(ledger, id, order, order.balance_used - order.refunded_to_balance)
 }
 
-fn move_balance(ledger: &mut Ledger, id: &OrderId, order: &Order, delta: Money) -> Ruling {
+pub(super) fn move_balance(
+    ledger: &mut Ledger,
+    id: &OrderId,
+    order: &Order,
+    delta: Money,
+) -> Ruling {
     let Some(balance) = order.balance_id.clone().filter(|_| delta != 0) else { return Ok(()) };
     balance_change::apply(
         ledger,

@@ -13,7 +13,7 @@ use crate::shop::cart::{Cart, access};
 use crate::shop::catalog::Product;
 use crate::shop::records::{Ledger, Need, Ruling, Stop};
 use crate::shop::refusal::Refusal;
-use crate::shop::stock::{Stock, change as stock_change};
+use crate::shop::stock::{Stock, change as stock_change, history::Cause};
 use crate::values::{Attributes, CartId, Code, HoldSeconds, OrderId};
 
 /// A condition on a cancel, so that a late "payment failed" cannot undo an order that was paid.
@@ -49,7 +49,7 @@ pub fn confirm(ledger: &mut Ledger, id: &OrderId) -> Ruling {
         if let Some(missing) = stock_change::missing_from_shelf(ledger, sku, units)? {
             return Err(refund_required(missing));
         }
-        stock_change::shift(ledger, sku, -units, -units)?;
+        stock_change::sell(ledger, sku, units, Cause::of_order(id, "sale"))?;
     }
     take_out_of_cart(ledger, &order)?;
     enter(ledger, id, order, Status::Confirmed)
@@ -91,7 +91,7 @@ pub fn extend(ledger: &mut Ledger, id: &OrderId, seconds: Option<HoldSeconds>) -
     Ok(())
 }
 
-fn get(ledger: &Ledger, id: &OrderId) -> Ruling<Order> {
+pub(super) fn get(ledger: &Ledger, id: &OrderId) -> Ruling<Order> {
     Ok(Arc::unwrap_or_clone(ledger.lock(id)?.record.ok_or(Refusal::not_found("order"))?))
 }
 

@@ -1,11 +1,13 @@
 //! Stock levels. A product with no stock record is untracked, and never runs out.
 
 pub mod change;
+pub mod count;
+pub mod history;
 
 use serde::{Deserialize, Serialize};
 
 use crate::shop::refusal::Refusal;
-use crate::values::Sku;
+use crate::values::{Sku, Time};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Stock {
@@ -15,6 +17,14 @@ pub struct Stock {
     pub reserved: i64,
     /// Whether it sells on below zero.
     pub backorder: bool,
+    /// The number of its last movement, and what was on hand after that.
+    pub last_movement: i64,
+    pub recorded_on_hand: Option<i64>,
+    /// When the last count was taken.
+    pub counted_at: Option<Time>,
+    /// The last figure that an import set.
+    pub imported_on_hand: Option<i64>,
+    pub sold_since_import: bool,
 }
 
 impl Stock {

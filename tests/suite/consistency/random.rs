@@ -51,12 +51,13 @@ pub struct Run {
     apis: Vec<Api>,
     /// Whether the clients also buy, restock and change prices.
     has_shop: bool,
-    /// Whether they change discounts, shipping and tax too, which release 0.1.0 does not have.
+    /// Whether they refund, and change discounts, shipping and tax, which release 0.1.0 does not have.
     pub has_rules: bool,
     history: History,
     operations: Cell<u64>,
     hits: Cell<u64>,
     orders: Cell<i64>,
+    refunds: Cell<i64>,
     ending: Cell<bool>,
 }
 
@@ -71,6 +72,7 @@ impl Run {
             operations: Cell::new(0),
             hits: Cell::new(0),
             orders: Cell::new(0),
+            refunds: Cell::new(0),
             ending: Cell::new(false),
         }
     }
@@ -105,9 +107,10 @@ impl Run {
         let (orders, all) = (self.orders.get(), self.history.count(|_| true));
         let lines = self.history.count(|op| *op == Op::Take);
         println!(
-            "{all} operations: {reads} reads ({} hits) and {} writes ({lines} lines of {orders} orders)",
+            "{all} operations: {reads} reads ({} hits) and {} writes ({lines} lines of {orders} orders, {} refunds)",
             self.hits.get(),
-            all - reads
+            all - reads,
+            self.refunds.get()
         );
         println!("{} faults: {counts:?}", counts.values().sum::<u32>());
     }
@@ -230,6 +233,21 @@ impl Run {
         for sku in skus {
             self.history.record(sku, called, Op::Add(then_cancel.into(), None));
         }
+        if self.has_rules && !then_cancel && number.is_multiple_of(2) {
+            let refund = json!({"items": [{"line_id": order["items"][0]["id"], "quantity": 1, "restock": true}]});
+            let (called, reply) = self
+                .write(instance, format!("refund-{number}"), |api| {
+                    api.refund(&order, refund.clone())
+                })
+                .await;
+            reply.is(201);
+            self.refunds.set(self.refunds.get() + 1);
+            self.history.record(
+                order["items"][0]["sku"].as_str().unwrap(),
+                called,
+                Op::Add(1, None),
+            );
+        }
     }
 
     async fn restock(&self, instance: usize, sku: &str, number: u64) {
@@ -292,6 +310,9 @@ impl Run {
             rig.number("SELECT COUNT(*) FROM order_items").await as usize,
             self.history.count(|op| *op == Op::Take)
         );
+        if self.has_rules {
+            assert_eq!(rig.number("SELECT COUNT(*) FROM refunds").await, self.refunds.get());
+        }
         assert!(self.hits.get() > 0, "the cache took no part");
         until_cache_is_on(rig).await;
         self.apis[0].until_ready().await;

@@ -196,6 +196,10 @@ impl Api {
         self.call("POST", &format!("/v1/orders/{}/{action}", order["id"].as_str().unwrap()))
     }
 
+    pub fn refund(&self, order: &Value, body: Value) -> Call {
+        self.post(&format!("/v1/orders/{}/refunds", order["id"].as_str().unwrap()), body)
+    }
+
     pub async fn order_status(&self, order: &Value) -> Value {
         self.get(&format!("/v1/orders/{}", order["id"].as_str().unwrap())).await.ok()["status"]
             .take()

@@ -46,7 +46,14 @@ impl Api {
         let seen = self.cart(cart).await;
         let order =
             self.check_out(cart, json!({})).header("if-match", seen.header("etag")).await.is(201);
-        for field in ["items", "subtotal", "discount", "discounts", "shipping", "shipping_method"]
+        let mut items = seen.json["items"].clone();
+        items
+            .as_array_mut()
+            .unwrap()
+            .iter_mut()
+            .for_each(|item| item["refunded_quantity"] = 0.into());
+        assert_eq!(order["items"], items);
+        for field in ["subtotal", "discount", "discounts", "shipping", "shipping_method"]
             .into_iter()
             .chain(["tax", "tax_included", "taxes", "total"])
         {
