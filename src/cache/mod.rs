@@ -1,12 +1,14 @@
 //! Redis: finding it, proving that it is still the same one, and the entries in it.
 
 mod entry;
+mod hints;
 mod layout;
 mod node;
 mod space;
 
 pub use entry::FORMAT;
 pub use entry::{Found, Published};
+pub use hints::{Hint, HintCursor, hint};
 pub use layout::{Cache, Layout};
 pub use space::{Claim, Space, StockStamp};
 

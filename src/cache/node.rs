@@ -74,10 +74,16 @@ impl Node {
     }
 
     pub async fn ask(&self, command: &redis::Cmd) -> Result<Value> {
-        let mut link = self.link().await?;
-        let reply = link.send(redis::pipe().add_command(command.clone())).await?.pop();
-        link.release();
+        let reply = self.send(redis::pipe().add_command(command.clone())).await?.pop();
         Ok(reply.unwrap_or_default().extract_error()?)
+    }
+
+    /// Returns the replies, errors among them.
+    pub async fn send(&self, commands: &redis::Pipeline) -> Result<Vec<Value>> {
+        let mut link = self.link().await?;
+        let replies = link.send(commands).await?;
+        link.release();
+        Ok(replies)
     }
 
     /// Runs the commands, and then asks the same connection which primary it reached.

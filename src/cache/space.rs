@@ -34,7 +34,7 @@ pub struct Space {
 
 /// The right to publish under the keys that were claimed. Its token was sent once, and never again.
 pub struct Claim {
-    space: Space,
+    pub space: Space,
     pub token: u64,
 }
 
@@ -122,6 +122,11 @@ impl Space {
                 .push((place, [&*self.prefixes[shard], key.kind.into(), ":", &key.id].concat()));
         }
         self.layout.shards.iter().zip(groups)
+    }
+
+    /// A key of this epoch that holds no record, and its shard.
+    pub(super) fn own_key(&self, name: &str) -> (&Shard, String) {
+        (&self.layout.shards[0], format!("{}{name}", self.prefixes[0]))
     }
 
     fn stamp_name(&self, shard: &Shard) -> String {
@@ -242,13 +247,13 @@ impl Space {
 
     /// Adds to this epoch's count of hits and misses over all instances, and returns it.
     pub async fn count_reads(&self, hits: u64, misses: u64) -> Result<(u64, u64)> {
-        let name = format!("{}reads", self.prefixes[0]);
+        let (shard, name) = self.own_key("reads");
         let mut commands = redis::pipe();
         commands
             .hincr(&name, "hits", hits)
             .hincr(&name, "misses", misses)
             .pexpire(&name, VALUE_TTL_MS.into());
-        let replies = self.layout.shards[0].call(commands).await?;
+        let replies = shard.call(commands).await?;
         let count = |place: usize| redis::from_redis_value_ref(&replies[place]).unwrap_or_default();
         Ok((count(0), count(1)))
     }

@@ -118,12 +118,12 @@ fn announce(address: SocketAddr, env: &Path) {
     let env = quoted(&std::path::absolute(env).unwrap_or(env.into()).to_string_lossy());
     println!(
         r#"
-cartd is serving on http://{address}. Paste this into another terminal:
+cartd is serving on http://{address}. Open that for the demo shop, or paste this into another terminal:
 
   . {env}
   curl "$CARTD_URL/v1/carts/u42/items" -H "Authorization: Bearer $CARTD_API_KEY" -d '{{"sku": "mug", "quantity": 2}}'
 
-The console and the demo shop: http://{address}/console/ (the key: echo "$CARTD_ADMIN_KEY")
+The console: http://{address}/console/ (the key: echo "$CARTD_ADMIN_KEY")
 The API reference: http://{address}/docs/
 "#
     );

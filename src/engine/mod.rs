@@ -11,6 +11,7 @@ mod read_mysql;
 mod read_redis;
 mod scheduler;
 mod sold_out;
+pub mod waiting;
 mod write;
 
 use std::sync::Arc;
@@ -105,6 +106,7 @@ pub struct Engine {
     writes: queue::Queue,
     reads: read::Queues,
     sold_out: sold_out::SoldOut,
+    waiting: waiting::Waiting,
     pub background: Background,
     pub metrics: metrics::Metrics,
 }
@@ -121,6 +123,7 @@ impl Engine {
             copies: Default::default(),
             reads: Default::default(),
             sold_out: Default::default(),
+            waiting: Default::default(),
             background: Default::default(),
             metrics: Default::default(),
         })

@@ -33,6 +33,8 @@ pub(super) struct Read {
     pub record: Option<Option<Record>>,
     /// Whether Redis had nothing at all under the key.
     pub may_fill: bool,
+    /// Whether it counts in the hit rate.
+    pub is_counted: bool,
     /// An answer that waits for a second look at its cart.
     unconfirmed: Option<Arc<PricedCart>>,
 }
@@ -53,6 +55,7 @@ impl Read {
             source: Source::Miss,
             record: None,
             may_fill: true,
+            is_counted: true,
             unconfirmed: None,
         }
     }
@@ -79,22 +82,31 @@ impl Read {
 impl Engine {
     /// Reflects every write that was committed before this call.
     pub fn read(self: &Arc<Self>, subject: Subject) -> impl Future<Output = Answer> + use<> {
-        self.begin_read(subject, true)
+        self.begin_read(subject, true, true)
+    }
+
+    /// As `read`, for those that are no part of the shop's traffic, and so of its hit rate.
+    pub fn read_uncounted(
+        self: &Arc<Self>,
+        subject: Subject,
+    ) -> impl Future<Output = Answer> + use<> {
+        self.begin_read(subject, true, false)
     }
 
     /// As `read`, from MySQL alone.
     pub fn read_stored(self: &Arc<Self>, subject: Subject) -> impl Future<Output = Answer> + use<> {
-        self.begin_read(subject, false)
+        self.begin_read(subject, false, false)
     }
 
     fn begin_read(
         self: &Arc<Self>,
         subject: Subject,
         use_cache: bool,
+        is_counted: bool,
     ) -> impl Future<Output = Answer> + use<> {
         let (reply, answer) = oneshot::channel();
         let read = Read { source: Source::Bypass, may_fill: false, ..Read::to_fill(subject.key()) };
-        self.send(Read { asker: Some((subject, reply)), ..read }, use_cache);
+        self.send(Read { asker: Some((subject, reply)), is_counted, ..read }, use_cache);
         async {
             answer.await.unwrap_or_else(|_| {
                 (Err(Error::Internal("a read was dropped".into())), Source::Bypass)
@@ -117,7 +129,7 @@ impl Engine {
             };
             *cart = first;
         }
-        self.metrics.hits.inc_by((read.source == Source::Hit).into());
+        self.metrics.hits.inc_by((read.is_counted && read.source == Source::Hit).into());
         read.answer(result);
     }
 

@@ -57,7 +57,9 @@ impl Engine {
                 Some(lease) => self.answer_from_redis(&lease, reads).await,
                 None => reads,
             };
-            self.metrics.misses.inc_by(unanswered.len() as u64);
+            self.metrics
+                .misses
+                .inc_by(unanswered.iter().filter(|read| read.is_counted).count() as u64);
             for mut read in unanswered {
                 read.source = read.source.max(Source::Miss);
                 // Any other kind may be shown for a read that began after Redis gave it.

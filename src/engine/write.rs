@@ -4,7 +4,6 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use foldhash::HashMap;
-use futures_util::future::OptionFuture;
 
 use super::catalog::{absorb, split};
 use super::queue::{Batch, Write};
@@ -236,7 +235,12 @@ impl Engine {
                 Ok(Committed { verdicts, claim, publish }) => {
                     self.metrics.batch_size.observe(writes.len() as f64);
                     answer(batch, writes, verdicts);
-                    OptionFuture::from(claim.map(|claim| self.publish(claim, &publish))).await;
+                    if let Some(claim) = claim {
+                        let space = claim.space.clone();
+                        self.publish(claim, &publish).await;
+                        // A hint that is lost only makes a waiting read late.
+                        let _ = space.send_hints(publish.iter().map(|(key, _)| key)).await;
+                    }
                     return;
                 }
                 Err(abort) => abort,

@@ -1,6 +1,7 @@
 //! Who is calling, and extractors that prove that they may.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use aws_lc_rs::constant_time::verify_slices_are_equal;
 use axum::extract::FromRequestParts;
@@ -78,6 +79,8 @@ pub struct CartAccess {
     /// `None` also for `If-Match: *`, which any cart meets.
     pub seen: Option<Arc<dyn SeenCart>>,
     pub if_none_match: Option<Tags>,
+    /// How long the caller prefers to wait for a change.
+    pub wait: Option<Duration>,
 }
 
 const NEEDS_API_KEY: &str = "this route needs the API key";
@@ -131,6 +134,7 @@ impl FromRequestParts<App> for CartAccess {
                     .filter(|tags| !tags.is_wildcard())
                     .map(|tags| Arc::new(tags) as _),
                 if_none_match: Tags::in_header(&parts.headers, header::IF_NONE_MATCH),
+                wait: super::live::preferred_wait(&parts.headers),
             }),
         }
     }
@@ -143,6 +147,7 @@ impl Admin {
     }
 
     pub async fn read(self, subject: Subject) -> Answer {
-        respond::read(self.0, subject).await
+        let (result, source) = self.0.engine.read_uncounted(subject).await;
+        Ok(respond::found(result, source))
     }
 }

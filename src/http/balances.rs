@@ -82,7 +82,7 @@ async fn list_balance_movements(
     Query(page): Query<Before>,
 ) -> Answer {
     let (before, limit) = page.check()?;
-    app.engine.read(Subject::Balance(id.clone())).await.0?;
+    app.engine.read_uncounted(Subject::Balance(id.clone())).await.0?;
     let read =
         async { app.engine.store.session().await?.balance_movements(&id, before, limit).await };
     let (movements, next) = read.await.map_err(Error::from)?;

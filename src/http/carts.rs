@@ -14,7 +14,7 @@ use super::params::Param;
 use super::problem::{Answer, Problem, RequestError};
 use super::shopper::{check_may_price, count_wrong_codes};
 use super::views::CartView;
-use super::{App, respond};
+use super::{App, live, respond};
 use crate::engine::{self, Source};
 use crate::shop::cart::{edit::Action, edit::Item, edit::MAX_ACTIONS, merge::Strategy};
 use crate::shop::command::{CartChange, Command};
@@ -74,13 +74,20 @@ async fn change_codes(
 /// A cart that was never written is empty, at version 0.
 #[utoipa::path(get, path = "/v1/carts/{cart}", responses((status = 200, body = CartView), (status = 304)))]
 async fn get_cart(State(app): State<App>, cart: CartAccess) -> Answer {
-    let (mut found, mut source) = app.engine.read(Subject::Cart(cart.id)).await;
+    let (mut found, mut source) = app.engine.read(Subject::Cart(cart.id.clone())).await;
     if let (Caller::Shopper(shopper), Ok(stored)) = (&cart.caller, &found)
         && shopper.differs_from(stored)
     {
         (found, source) = (Box::pin(shopper.put_group_on_cart(app)).await, Source::Miss);
     }
-    Ok(respond::unless_unchanged(respond::found(found, source), cart.if_none_match))
+    let response =
+        respond::unless_unchanged(respond::found(found, source), cart.if_none_match.as_ref());
+    match cart.if_none_match.zip(cart.wait) {
+        Some((tags, wait)) if response.status() == StatusCode::NOT_MODIFIED => {
+            Box::pin(live::wait_for_change(app, cart.id, tags, wait, response)).await
+        }
+        _ => Ok(response),
+    }
 }
 
 /// Add to a cart

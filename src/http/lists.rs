@@ -89,7 +89,7 @@ list! {
     /// List products, by SKU
     list_products at "/admin/products" gives ProductPage { products: ProductView },
     ProductQuery as Products {
-        /// Part of the name or the SKU, in any letter case.
+        /// Words that are each part of the name or the SKU, in any letter case and with any accents. The first 16 count.
         search: String,
         sold_out: bool,
     }

@@ -8,8 +8,8 @@ mod body_budget;
 mod cache;
 mod carts;
 mod catalog;
-mod console;
 mod customers;
+mod demo;
 mod discounts;
 mod etag;
 mod events;
@@ -17,9 +17,11 @@ mod health;
 mod import;
 mod limits;
 mod lists;
+mod live;
 mod observe;
 mod openapi;
 mod orders;
+mod pages;
 mod params;
 mod problem;
 mod products;
@@ -40,6 +42,7 @@ use axum::http::{HeaderName, HeaderValue, Method, header};
 use ipnet::IpNet;
 use prometheus_client::registry::Registry;
 use tokio::sync::Semaphore;
+use tokio_util::sync::CancellationToken;
 use tower_http::cors::CorsLayer;
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_swagger_ui::SwaggerUi;
@@ -65,7 +68,7 @@ pub struct Config {
     pub max_connections: usize,
     pub read_timeout: Duration,
     pub has_webhook: bool,
-    /// Whether the console has the demo shop.
+    /// Whether it serves the demo shop.
     pub demo: bool,
 }
 
@@ -84,6 +87,9 @@ struct Shared {
     import_slot: Semaphore,
     /// Bounds the memory of batches, and the connections of erasures. The others wait.
     bulk_slots: Semaphore,
+    /// Reads that wait may take three quarters of the connections.
+    waiting_places: Semaphore,
+    stopping: CancellationToken,
     traffic: observe::Traffic,
     registry: Registry,
 }
@@ -107,6 +113,8 @@ impl Shared {
             body_budget: Default::default(),
             import_slot: Semaphore::new(1),
             bulk_slots: Semaphore::new(4),
+            waiting_places: Semaphore::new(config.max_connections * 3 / 4),
+            stopping: CancellationToken::new(),
             traffic: observe::Traffic::new(&mut registry),
             registry,
             engine,
@@ -144,14 +152,10 @@ fn router(app: App) -> Router {
         .merge(cache::routes())
         .merge(health::routes())
         .split_for_parts();
-    let reference = utoipa_swagger_ui::Config::from("/openapi.json").validator_url("none");
     router
-        .merge(console::routes(app.config.demo))
-        .merge(
-            SwaggerUi::new("/docs")
-                .url("/openapi.json", openapi::complete(paths))
-                .config(reference),
-        )
+        .merge(pages::routes())
+        .merge(if app.config.demo { demo::routes() } else { Router::new() })
+        .merge(SwaggerUi::new("/docs/files").url("/openapi.json", openapi::complete(paths)))
         .fallback(async || Problem::from(RequestError::NoSuchRoute))
         .method_not_allowed_fallback(wrong_method)
         .merge(storefront)
@@ -169,6 +173,7 @@ fn cors(origins: &[HeaderValue]) -> CorsLayer {
             header::IF_MATCH,
             header::IF_NONE_MATCH,
             body::IDEMPOTENCY_KEY,
+            live::PREFER,
             observe::REQUEST_ID,
             named("traceparent"),
             named("tracestate"),
@@ -178,6 +183,7 @@ fn cors(origins: &[HeaderValue]) -> CorsLayer {
             header::RETRY_AFTER,
             header::CACHE_STATUS,
             respond::REPLAYED,
+            live::PREFERENCE_APPLIED,
             observe::REQUEST_ID,
         ])
         .max_age(Duration::from_secs(7200))

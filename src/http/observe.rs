@@ -18,19 +18,21 @@ pub const REQUEST_ID: HeaderName = HeaderName::from_static("x-request-id");
 #[derive(Clone, Copy, PartialEq)]
 pub enum Area {
     Read,
+    /// A read that may wait for a change, and whose time says nothing about speed.
+    Wait,
     CartWrite,
     OrderWrite,
     /// The admin routes, the health checks and the console, which are served even under overload.
     Operations,
 }
 
-const AREA_NAMES: [&str; 4] = ["read", "cart_write", "order_write", "operations"];
+const AREA_NAMES: [&str; 5] = ["read", "wait", "cart_write", "order_write", "operations"];
 const STATUS_NAMES: [&str; 4] = ["2xx", "3xx", "4xx", "5xx"];
 
 pub struct Traffic {
     /// By area and by class of status. They are looked up once, so that a request takes no lock for it.
-    requests: [[Counter; 4]; 4],
-    durations: [Histogram; 4],
+    requests: [[Counter; 4]; 5],
+    durations: [Histogram; 5],
     pub connections: Gauge,
 }
 
@@ -86,6 +88,12 @@ impl Visit {
         let path = request.uri().path();
         let area = match path.strip_prefix("/v1/") {
             None => Area::Operations,
+            Some(_)
+                if request.method().is_safe()
+                    && super::live::preferred_wait(request.headers()).is_some() =>
+            {
+                Area::Wait
+            }
             Some(_) if request.method().is_safe() || path == "/v1/quotes" => Area::Read,
             Some(rest) if rest.starts_with("orders") || rest.ends_with("/checkout") => {
                 Area::OrderWrite

@@ -1,6 +1,9 @@
 //! Completes the OpenAPI document with what all routes have in common.
 
+use std::sync::LazyLock;
+
 use axum::http::{Method, StatusCode};
+use serde_json::Value;
 use utoipa::openapi::header::HeaderBuilder;
 use utoipa::openapi::path::{Operation, ParameterBuilder, ParameterIn};
 use utoipa::openapi::schema::{ObjectBuilder, Schema, Type};
@@ -27,17 +30,23 @@ use crate::values::{BalanceId, CartId, Code, CustomerId, LineId, OrderId, RuleId
 )]
 struct Base;
 
-const PATH_PARAMETERS: [(&str, &str); 9] = [
-    ("cart", "CartId"),
-    ("line", "LineId"),
-    ("order", "OrderId"),
-    ("balance", "BalanceId"),
-    ("customer", "CustomerId"),
-    ("sku", "Sku"),
-    ("code", "Code"),
-    ("issued", "Code"),
-    ("id", "RuleId"),
+/// Each with its schema, and an example that the demo shop has.
+const PATH_PARAMETERS: [(&str, &str, &str); 9] = [
+    ("cart", "CartId", "u42"),
+    ("line", "LineId", "78efdcb06caed5b0"),
+    ("order", "OrderId", "1b97cfe86fa5d7a40c96e2f8"),
+    ("balance", "BalanceId", "card-1001"),
+    ("customer", "CustomerId", "u42"),
+    ("sku", "Sku", "mug"),
+    ("code", "Code", "WELCOME10"),
+    ("issued", "Code", "MAIL-0001"),
+    ("id", "RuleId", "post"),
 ];
+
+/// Answers, by the name of their schema or by the status of their error.
+static EXAMPLES: LazyLock<Value> = LazyLock::new(|| {
+    serde_json::from_str(include_str!("reference/examples.json")).expect("it is JSON")
+});
 
 const SCHEMES: [(&str, &str); 3] = [
     ("apiKey", "CARTD_API_KEY, for the shop's backend"),
@@ -94,19 +103,26 @@ fn complete_operation(path: &str, method: &Method, operation: &mut Operation) {
     let (is_write, is_cart) =
         (has_body && !path.ends_with("/quotes"), path.starts_with("/v1/carts"));
 
-    let mut add_parameter = |name: &str,
-                             place: ParameterIn,
-                             schema: RefOr<Schema>,
-                             description: Option<&str>| {
-        let required = if place == ParameterIn::Path { Required::True } else { Required::False };
-        let parameter = ParameterBuilder::new().name(name).parameter_in(place).required(required);
-        operation
-            .parameters
-            .get_or_insert_default()
-            .push(parameter.schema(Some(schema)).description(description).build().into());
-    };
-    for (name, schema) in
-        PATH_PARAMETERS.iter().filter(|(name, _)| path.contains(&format!("{{{name}}}")))
+    let mut add_parameter =
+        |name: &str, place: ParameterIn, schema: RefOr<Schema>, description: Option<&str>| {
+            let required =
+                if place == ParameterIn::Path { Required::True } else { Required::False };
+            let example = PATH_PARAMETERS
+                .iter()
+                .find(|(own, ..)| *own == name)
+                .map(|(.., example)| Value::from(*example));
+            let parameter = ParameterBuilder::new()
+                .name(name)
+                .parameter_in(place)
+                .required(required)
+                .example(example);
+            operation
+                .parameters
+                .get_or_insert_default()
+                .push(parameter.schema(Some(schema)).description(description).build().into());
+        };
+    for (name, schema, _) in
+        PATH_PARAMETERS.iter().filter(|(name, ..)| path.contains(&format!("{{{name}}}")))
     {
         add_parameter(name, ParameterIn::Path, Ref::from_schema_name(*schema).into(), None);
     }
@@ -126,12 +142,14 @@ fn complete_operation(path: &str, method: &Method, operation: &mut Operation) {
             text().into(),
             Some("412 unless the cart has this ETag"),
         ),
-        (true, false) => add_parameter(
-            "If-None-Match",
-            ParameterIn::Header,
-            text().into(),
-            Some("304 if the cart has this ETag"),
-        ),
+        (true, false) => {
+            for (name, description) in [
+                ("If-None-Match", "304 if the cart has this ETag"),
+                ("Prefer", "With `wait=25`, wait up to that many seconds for the ETag to change"),
+            ] {
+                add_parameter(name, ParameterIn::Header, text().into(), Some(description));
+            }
+        }
         _ => {}
     }
 
@@ -148,6 +166,18 @@ fn complete_operation(path: &str, method: &Method, operation: &mut Operation) {
     for (status, response) in responses.iter_mut() {
         let RefOr::T(response) = response else { continue };
         response.description = reason(status);
+        for content in response.content.values_mut() {
+            if let RefOr::T(content) = content
+                && let Some(RefOr::Ref(schema)) = &content.schema
+            {
+                content.example = schema
+                    .ref_location
+                    .rsplit('/')
+                    .next()
+                    .and_then(|name| EXAMPLES.get(name))
+                    .cloned();
+            }
+        }
         for (name, description, _) in headers.iter().filter(|(.., is_sent)| *is_sent) {
             response.headers.insert(
                 (*name).into(),
@@ -170,7 +200,11 @@ fn complete_operation(path: &str, method: &Method, operation: &mut Operation) {
     for status in
         problems.iter().filter(|(_, can_happen)| *can_happen).flat_map(|(statuses, _)| *statuses)
     {
-        let content = Content::new(Some(Ref::from_schema_name("Problem")));
+        let (mut content, mut example) =
+            (Content::new(Some(Ref::from_schema_name("Problem"))), EXAMPLES[status].clone());
+        (example["title"], example["status"]) =
+            (reason(status).into(), status.parse::<u16>().ok().into());
+        content.example = Some(example);
         let response = ResponseBuilder::new()
             .description(reason(status))
             .content("application/problem+json", content);

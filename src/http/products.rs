@@ -46,7 +46,7 @@ async fn group_for(
     }
 }
 
-fn views<'a>(
+pub fn views<'a>(
     products: &'a [Resource],
     group: Option<&'a Group>,
 ) -> impl Iterator<Item = ProductView<'a>> {

@@ -76,7 +76,7 @@ pub async fn read(app: App, subject: Subject) -> Answer {
     Ok(found(result, source))
 }
 
-pub fn unless_unchanged(mut response: Response, if_none_match: Option<Tags>) -> Response {
+pub fn unless_unchanged(mut response: Response, if_none_match: Option<&Tags>) -> Response {
     if if_none_match
         .zip(response.headers().get(header::ETAG))
         .is_some_and(|(tags, etag)| tags.contain(etag.to_str().unwrap_or_default()))

@@ -43,7 +43,7 @@ pub async fn serve(
     let app = Shared::new(engine, config)?;
     let router = super::router(app);
     let places = Arc::new(Semaphore::new(app.config.max_connections + SPARE_CONNECTIONS));
-    let (connections, stopping) = (TaskTracker::new(), CancellationToken::new());
+    let (connections, stopping) = (TaskTracker::new(), &app.stopping);
     let mut shutdown = pin!(shutdown);
     loop {
         let accept = async { (places.clone().acquire_owned().await, listener.accept().await) };

@@ -86,7 +86,9 @@ async fn list_stock_movements(
             app.engine.write_urgent(Command::Refresh(Stock::key(&sku))).await?;
         }
         Ok(_) => {}
-        Err(Error::Refused(_)) => _ = app.engine.read(Subject::Product(sku.clone())).await.0?,
+        Err(Error::Refused(_)) => {
+            _ = app.engine.read_uncounted(Subject::Product(sku.clone())).await.0?
+        }
         Err(error) => return Err(error.into()),
     }
     let read =

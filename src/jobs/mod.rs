@@ -37,6 +37,10 @@ pub fn start(engine: &Arc<Engine>, Chores { abandon_after, keep_events, webhook 
     engine.repeat("expiry", quarter_second, async |engine| {
         housekeeping::expire_orders(&engine).await
     });
+    engine.repeat("waiting reads", crate::engine::waiting::POLL_EVERY, async |engine| {
+        engine.wake_waiters().await;
+        Ok(())
+    });
     engine.repeat("use counts", second, async |engine| housekeeping::count_uses(&engine).await);
     engine.repeat("read counts", second, async |engine| status::share_read_counts(&engine).await);
     engine.repeat("catalog audit", 10 * second, async |engine| {

@@ -17,6 +17,8 @@ use crate::values::{CartId, Time};
 #[schema(as = CacheStatus)]
 pub struct Status {
     pub state: State,
+    /// Whether it is on, and Redis has just answered this instance.
+    pub answers_reads: bool,
     /// The state in plain words.
     pub summary: String,
     /// Part of every Redis key.
@@ -91,11 +93,13 @@ pub async fn status(engine: &Engine) -> Result<Status> {
             format!("Off. Reads come from MySQL, and the cache comes back by itself.{cause}")
         }
     };
+    let answers_reads = epoch.state == State::On && counts.is_ok();
     let (hits, misses) = counts.unwrap_or_default();
     let (instance, fix) =
         checkpoint.map(|checkpoint| (checkpoint.instance, checkpoint.problem)).unzip();
     Ok(Status {
         state: epoch.state,
+        answers_reads,
         summary,
         epoch: format!("{:016x}", epoch.id),
         since: story.since,

@@ -10,6 +10,7 @@ use crate::shop::order::Status;
 use crate::values::{Code, CustomerId, Sku, Time, Token};
 
 const ROWS_PER_PAGE: usize = 5000;
+const MAX_WORDS: usize = 16;
 
 pub enum Filter {
     Products { search: Option<String>, sold_out: Option<bool> },
@@ -40,8 +41,12 @@ impl Filter {
         match self {
             Self::Products { search, sold_out } => {
                 script.add("SELECT p.sku, NOT p.withdrawn", &[]);
-                let contains = "LOCATE(LOWER(CONVERT(? USING utf8mb4)), LOWER(CONCAT(p.name, ' ', CONVERT(p.sku USING utf8mb4)))) > 0";
-                and_if(&mut script, contains, search);
+                let contains = "CONCAT(p.name, ' ', CONVERT(p.sku USING utf8mb4)) COLLATE utf8mb4_unicode_520_ci \
+                    LIKE CONVERT(? USING utf8mb4) ESCAPE '!'";
+                for word in search.iter().flat_map(|text| text.split_whitespace()).take(MAX_WORDS) {
+                    let word = word.replace('!', "!!").replace('%', "!%").replace('_', "!_");
+                    and_if(&mut script, contains, &Some(format!("%{word}%")));
+                }
                 let is_sold_out = "EXISTS (SELECT 1 FROM stock s WHERE s.sku = p.sku AND s.on_hand <= s.reserved AND NOT s.backorder) = ?";
                 and_if(&mut script, is_sold_out, sold_out);
                 script.and(" FROM products p WHERE TRUE", &[]);

@@ -240,3 +240,27 @@ async fn an_import_that_is_repeated_after_a_crash_does_not_restock_what_has_sold
     import(&second, "", &file).key("k").await.ok();
     assert_eq!((second.stock("sku-0").await, second.stock("sku-999").await), ((0, 0), (10, 0)));
 }
+
+#[tokio::test]
+async fn a_search_finds_words_in_any_order_case_and_accents_and_counts_no_hits() {
+    let (_rig, [shop]) = Rig::with_shop().await;
+    for (sku, name) in [("SKU-0001", "Red Wool Scarf"), ("b", "Café 100%"), ("c_", "Red cap!")] {
+        shop.set(&format!("products/{sku}"), json!({"name": name, "prices": {"USD": 1}})).await;
+    }
+    for (search, skus) in [
+        ("sku-0001+", json!(["SKU-0001"])),
+        ("scarf+RED", json!(["SKU-0001"])),
+        ("cafe", json!(["b"])),
+        ("%25", json!(["b"])),
+        ("_+!", json!(["c_"])),
+        ("red+%5C", json!([])),
+    ] {
+        assert_eq!(
+            listed(&shop, "products", &format!("search={search}"), "sku").await,
+            skus,
+            "{search}"
+        );
+    }
+    eventually("it is a hit", async || shop.get("/admin/products/b").await.is_hit()).await;
+    assert_eq!(shop.metric("cache_hits").await, 0.0);
+}

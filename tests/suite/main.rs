@@ -13,6 +13,7 @@ mod harness;
 mod identities;
 mod invariants;
 mod layout;
+mod live;
 mod manual;
 mod merge;
 mod model;

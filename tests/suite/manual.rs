@@ -100,6 +100,9 @@ async fn the_readme_works_as_typed_and_the_cart_outlasts_a_restart() {
     let printed = dev.run(&requests("README.md")).await;
     let shown: Value = serde_json::from_str(&blocks("README.md", "json")[0]).unwrap();
     assert_eq!(serde_json::from_str::<Value>(printed.lines().next().unwrap()).unwrap(), shown);
+    let examples: Value =
+        serde_json::from_str(include_str!("../../src/http/reference/examples.json")).unwrap();
+    assert_eq!(examples["Cart"], shown);
     let old_keys = dev.run(". .cartd/env; echo $CARTD_API_KEY").await;
     dev.run(r#". .cartd/env; curl -X DELETE "$CARTD_URL/admin/products/cap" -H "Authorization: Bearer $CARTD_ADMIN_KEY""#).await;
 

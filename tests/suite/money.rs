@@ -189,3 +189,18 @@ async fn a_retry_is_not_refused_for_the_last_use_that_its_own_duplicate_took() {
     uses.release().await;
     assert_eq!(retry.await.unwrap().unwrap().is(201), placed);
 }
+
+#[test]
+fn the_javascript_client_knows_the_decimals_of_each_currency() {
+    use iso_currency::IntoEnumIterator;
+    let table = include_str!("../../clients/js/money.js")
+        .lines()
+        .filter_map(|line| line.trim().split_once(": \""));
+    for code in iso_currency::Currency::iter().map(|currency| currency.code()) {
+        let listed = table
+            .clone()
+            .find(|(_, codes)| codes.contains(code))
+            .map_or("2", |(decimals, _)| decimals);
+        assert_eq!(listed, cartd::values::Currency::stored(code).exponent().to_string(), "{code}");
+    }
+}

@@ -1,52 +1,21 @@
-// Calls to cartd, and the parts of its answers that the console uses.
+// Calls to cartd with the admin key.
 
-/**
- * @typedef {{id: string, sku: string, name: string, quantity: number, total: number,
- *   attributes: Record<string, string>, unavailable?: boolean}} Line
- * @typedef {{version: number, currency: string, items: Line[], total: number, discount: number,
- *   discount_code?: string, notices: {code: string, sku?: string}[]}} Cart
- * @typedef {{sku: string, name: string, prices: Record<string, number>, available: number | null,
- *   backorder: boolean}} Product
- * @typedef {{id: string, status: string, customer: string | null, currency: string, total: number,
- *   items: Line[], created_at: string}} Order
- */
+import { CartdError, Connection } from "../js/index.js";
 
 export const KEY_NAME = "cartd admin key";
 
-export class Refusal extends Error {
-  /** @param {number} status @param {string} detail */
-  constructor(status, detail) {
-    super(detail);
-    this.status = status;
-  }
-}
+// Relative, so that it also works under a proxy's prefix.
+export const admin = new Connection("..", { patienceMs: 8000 });
 
-/**
- * @param {string} method
- * @param {string} path
- * @param {object} [body]
- * @param {string} [key] The admin key if left out.
- */
-export async function call(method, path, body, key = sessionStorage.getItem(KEY_NAME) ?? "") {
-  // Relative, so that it also works under a proxy's prefix.
-  const response = await fetch(`..${path}`, {
-    method,
-    cache: "no-store",
-    headers: { authorization: `Bearer ${key}` },
-    body: body && JSON.stringify(body),
-  });
-  if (!response.ok) {
-    const problem = await response.json().catch(() => ({ detail: response.statusText }));
-    throw new Refusal(response.status, problem.detail);
-  }
-  return response;
-}
+/** A read that gives up soon, so that a page does not look well for long while cartd is not.
+ * @param {string} path */
+export const get = (path) => admin.call("GET", path, undefined, { patienceMs: 0, timeoutMs: 4000 });
 
-/** @param {string} path */
-export const get = async (path) => (await call("GET", path)).json();
+/** A path whose `${…}` are percent-encoded. @param {TemplateStringsArray} parts @param {string[]} ids */
+export const at = (parts, ...ids) => String.raw(parts, ...ids.map(encodeURIComponent));
 
 /** For `catch`, where it is no error that something is not there. @param {unknown} error */
 export function unlessMissing(error) {
-  if (error instanceof Refusal && error.status === 404) return null;
+  if (error instanceof CartdError && error.status === 404) return null;
   throw error;
 }

@@ -1,8 +1,9 @@
 // Live charts, from the differences between one reading of the metrics and the next.
 
-import { call } from "./api.js";
+import { get } from "./api.js";
 import { cacheState } from "./cache.js";
-import { card, el, keepFresh, note } from "./dom.js";
+import { card, el, note } from "./dom.js";
+import { live } from "./loading.js";
 
 const POINTS = 60;
 const SHOP_TRAFFIC = /area="(read|cart_write|order_write)"/;
@@ -10,7 +11,7 @@ const SHOP_TRAFFIC = /area="(read|cart_write|order_write)"/;
 /** @typedef {Map<string, number>} Series */
 
 async function readMetrics() {
-  const lines = (await (await call("GET", "/metrics")).text()).split("\n");
+  const lines = String(await get("/metrics")).split("\n");
   const samples = lines.filter((line) => line.startsWith("cartd_")).map((line) => line.split(" "));
   return new Map(samples.map((words) => [words.slice(0, -1).join(" "), Number(words.at(-1))]));
 }
@@ -38,7 +39,12 @@ function slowestMillis(change) {
 /** @type {[string, string, (change: Series, seconds: number) => number][]} */
 const CHARTS = [
   ["Requests a second", "", (change, seconds) => sum(change, "requests_total", SHOP_TRAFFIC) / seconds],
-  ["Latency, p99 at most", " ms", slowestMillis],
+  [
+    "Errors a second",
+    "",
+    (change, seconds) => sum(change, "requests_total", /"(read|wait|\w+_write)".*"5xx"/) / seconds,
+  ],
+  ["Latency, p99", " ms", slowestMillis],
   [
     "Hit rate",
     "%",
@@ -58,7 +64,7 @@ function chart(title, unit) {
   svg.setAttribute("viewBox", `0 -5 ${POINTS - 1} 107`);
   svg.setAttribute("preserveAspectRatio", "none");
   svg.ariaHidden = "true";
-  const [latest, peak] = [note("–", "figure"), note("No traffic yet")];
+  const [latest, peak] = [note("–", "figure"), note("")];
   /** @param {number} value */
   const show = (value) => value.toLocaleString(undefined, { maximumSignificantDigits: 3 }) + unit;
   /** @type {number[]} */
@@ -73,7 +79,7 @@ function chart(title, unit) {
     const top = Math.max(0, ...points.map(([, y]) => y));
     line.setAttribute("points", points.map(([x, y]) => `${x},${100 - (100 * y) / (top || 1)}`).join(" "));
     latest.textContent = Number.isFinite(value) ? show(value) : "–";
-    peak.textContent = top ? `60-second peak: ${show(top)}` : "No traffic in the last minute";
+    peak.textContent = points.length ? `Peak of the last minute: ${show(top)}` : "Nothing to measure";
   }
   return { element: card(title, latest, svg, peak), add };
 }
@@ -83,10 +89,19 @@ export function overview() {
   const grid = el("div", { className: "columns narrow" }, ...charts.map(({ element }) => element));
   /** @type {{series: Series, at: number} | undefined} */
   let last;
-  keepFresh(grid, async () => {
-    const [before, now] = [last, { series: await readMetrics(), at: performance.now() }];
+  const source = live(async () => {
+    const before = last;
+    last = undefined;
+    const series = await readMetrics().catch((error) => {
+      for (const { add } of charts) add(NaN);
+      throw error;
+    });
+    const [now, words] = [
+      { series, at: performance.now() },
+      [note("The charts show the instance that answers this page.")],
+    ];
     last = now;
-    if (!before) return;
+    if (!before) return words;
     // After a restart the counters begin again.
     const change = new Map(
       [...now.series].map(([name, value]) => [name, Math.max(0, value - (before.series.get(name) ?? 0))]),
@@ -94,6 +109,7 @@ export function overview() {
     for (const [place, [, , measure]] of CHARTS.entries()) {
       charts[place].add(measure(change, (now.at - before.at) / 1000));
     }
+    return words;
   });
-  return [grid, cacheState(), note("The charts show the instance that serves this page.")];
+  return [grid, source, cacheState()];
 }

@@ -1,0 +1,4 @@
+Reflect.get(
+  window,
+  "SwaggerUIBundle",
+)({ url: "../openapi.json", dom_id: "#reference", validatorUrl: null, deepLinking: true });
