@@ -16,12 +16,14 @@ const GRACE: Duration = Duration::from_secs(15);
 
 #[derive(Default)]
 pub struct Request {
-    bytes: Vec<u8>,
+    pub bytes: Vec<u8>,
     /// Which request of the run this is.
     pub number: u64,
     /// Which of the run's connections sends it.
     pub connection: usize,
     pub keyed: bool,
+    /// More lines for its head.
+    pub headers: String,
     /// Instead of the key that the path needs.
     pub token: Option<String>,
     /// For the traffic's own use when the reply comes.
@@ -41,6 +43,7 @@ impl Request {
             bytes,
             "{method} {path} HTTP/1.1\r\nhost: bench\r\nauthorization: Bearer {token}\r\n"
         );
+        bytes.extend(self.headers.as_bytes());
         if self.keyed {
             let _ = write!(bytes, "idempotency-key: {:032x}\r\n", rand::random::<u128>());
         }
@@ -99,7 +102,7 @@ impl Figures {
     }
 }
 
-async fn exchange<'a>(
+pub async fn exchange<'a>(
     stream: &mut TcpStream,
     request: &[u8],
     buffer: &'a mut Vec<u8>,

@@ -76,6 +76,11 @@ enum Run {
     },
     /// The times that the manual promises after a fault
     Promises,
+    /// Reads that wait for a change
+    Live {
+        #[arg(long, default_value_t = 10_000)]
+        readers: usize,
+    },
     /// Every route of cartd
     Routes,
     /// Imports, the rebuild, the audit and mass expiry, beside live traffic
@@ -115,6 +120,7 @@ fn main() -> Result<()> {
             Run::Fleet => runs::fleet::run(&options).await,
             Run::Builds { others } => runs::builds::run(&options, others).await,
             Run::Promises => runs::promises::run(&options).await,
+            Run::Live { readers } => runs::live::run(readers).await,
             Run::Routes => runs::routes::run(&options).await,
             Run::Jobs => runs::jobs::run(&options).await,
             Run::Overload => runs::overload::run(&options).await,

@@ -52,3 +52,9 @@ fn the_pricing_run_prices_a_cart_alone_and_over_http() {
     let printed = bench(&["pricing", "--only", "5 lines, 500|site-wide|priced mixed"]);
     assert_eq!(printed.lines().filter(|line| line.ends_with("x |")).count(), 2, "{printed}");
 }
+
+#[test]
+fn the_live_run_hears_of_each_change() {
+    let printed = bench(&["live", "--readers", "40"]);
+    assert_eq!(printed.lines().filter(|line| line.starts_with("| A")).count(), 3, "{printed}");
+}

@@ -6,6 +6,7 @@ pub mod fleet;
 pub mod growth;
 pub mod headline;
 pub mod jobs;
+pub mod live;
 pub mod overload;
 pub mod pricing;
 pub mod promises;
