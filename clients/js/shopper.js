@@ -36,6 +36,8 @@ export class ShopperCart {
   #listeners = new Set();
   /** Ends the waits for a cart that is no longer this shopper's. */
   #ownership = new AbortController();
+  /** Ends the waits that were sent with an earlier `etag`. */
+  #sameEtag = new AbortController();
 
   /** @param {string} url @param {Options & {storage?: Keeper}} [options] `storage` keeps a guest's token. */
   constructor(url, { storage, ...defaults } = {}) {
@@ -110,7 +112,7 @@ export class ShopperCart {
     if (this.current) listener(this.current);
     const follow = async () => {
       for (let hasFailed = false; !stop.signal.aborted; ) {
-        const signal = AbortSignal.any([stop.signal, this.#ownership.signal]);
+        const signal = AbortSignal.any([stop.signal, this.#ownership.signal, this.#sameEtag.signal]);
         /** @type {Record<string, string>} */
         const headers =
           this.etag && !hasFailed ? { "if-none-match": this.etag, prefer: `wait=${WAIT_SECONDS}` } : {};
@@ -146,6 +148,13 @@ export class ShopperCart {
     this.#ownership = new AbortController();
   }
 
+  /** Such a wait would sleep through a change back to its own cart. Most end by themselves, and keep their connection. */
+  #endOutdatedWaits() {
+    const outdated = this.#sameEtag;
+    this.#sameEtag = new AbortController();
+    if (this.#listeners.size) setTimeout(() => outdated.abort(), 1000);
+  }
+
   /** @template T @param {() => Promise<T>} write */
   #inTurn(write) {
     const done = this.#writes.then(write);
@@ -178,6 +187,7 @@ export class ShopperCart {
     if (answer.status !== 304 && ownership === this.#ownership && isNewer) {
       [this.current, this.etag] = [answer.body, answer.headers.get("etag") ?? undefined];
       this.#taken++;
+      this.#endOutdatedWaits();
       for (const listener of this.#listeners) listener(answer.body);
     }
     // A merge's notices are only in its own answer.

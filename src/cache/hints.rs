@@ -20,9 +20,9 @@ pub fn hint(key: &Key) -> Hint {
 pub type HintCursor = Option<(i64, String)>;
 
 impl Space {
-    pub async fn send_hints(&self, keys: impl Iterator<Item = &Key>) -> Result<()> {
+    pub async fn send_hints(&self, hints: &[Hint]) -> Result<()> {
         let ((shard, name), mut commands) = (self.own_key("hints"), redis::pipe());
-        let hints: Vec<_> = keys.flat_map(|key| hint(key).to_le_bytes()).collect();
+        let hints: Vec<_> = hints.iter().flat_map(|hint| hint.to_le_bytes()).collect();
         commands
             .cmd("XADD")
             .arg((&name, "MAXLEN", "~", LENGTH, "*", "keys", hints))

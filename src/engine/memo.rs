@@ -17,7 +17,13 @@ const USUAL_BYTES: u64 = 4096;
 
 /// The token under which the cart was published, and the state of the catalog's copy.
 type Inputs = (u64, (u64, i64));
-type Memo = (Inputs, Arc<PricedCart>);
+
+#[derive(Clone)]
+struct Memo {
+    inputs: Inputs,
+    cart: Arc<PricedCart>,
+    bytes: u64,
+}
 
 /// By the cart's id.
 pub struct Memos(Cache<Token, Memo, ByBytes, foldhash::fast::RandomState>);
@@ -26,15 +32,19 @@ pub struct Memos(Cache<Token, Memo, ByBytes, foldhash::fast::RandomState>);
 struct ByBytes;
 
 impl quick_cache::Weighter<Token, Memo> for ByBytes {
-    fn weight(&self, _: &Token, (_, memo): &Memo) -> u64 {
-        // Each row of the cart is there three times: stored, priced and as JSON.
-        let rows = 500 * Record::Cart(memo.cart.clone()).weight();
-        let texts = memo.products.iter().flatten().map(|it| it.name.len() + it.details.bytes());
-        let rules = 128 * memo.candidates.len()
-            + 500 * memo.scarce().count()
-            + 300 * memo.shipping_method_count();
-        (1024 + rows + texts.sum::<usize>() + rules) as u64
+    fn weight(&self, _: &Token, memo: &Memo) -> u64 {
+        memo.bytes
     }
+}
+
+fn rough_bytes(priced: &PricedCart) -> u64 {
+    // Each row of the cart is there three times: stored, priced and as JSON.
+    let rows = 500 * Record::Cart(priced.cart.clone()).weight();
+    let texts = priced.products.iter().flatten().map(|it| it.name.len() + it.details.bytes());
+    let rules = 128 * priced.candidates.len()
+        + 500 * priced.scarce().count()
+        + 300 * priced.shipping_method_count();
+    (1024 + rows + texts.sum::<usize>() + rules) as u64
 }
 
 impl Default for Memos {
@@ -47,14 +57,15 @@ impl Default for Memos {
 impl Memos {
     /// None that the clock has overtaken, as when a sale has started or ended since.
     pub fn get(&self, cart: &Token, token: u64, ledger: &Ledger) -> Option<Arc<PricedCart>> {
-        let (_, memo) =
-            self.0.get(cart).filter(|(inputs, _)| *inputs == (token, ledger.catalog_stamp))?;
+        let memo =
+            self.0.get(cart).filter(|memo| memo.inputs == (token, ledger.catalog_stamp))?.cart;
         let holds =
             memo.now <= ledger.now && memo.quote().holds_until.is_none_or(|end| ledger.now < end);
         holds.then_some(memo)
     }
 
     pub fn keep(&self, token: u64, ledger: &Ledger, priced: &Arc<PricedCart>) {
-        self.0.insert(Token::from(&*priced.id), ((token, ledger.catalog_stamp), priced.clone()));
+        let (inputs, bytes) = ((token, ledger.catalog_stamp), rough_bytes(priced));
+        self.0.insert(Token::from(&*priced.id), Memo { inputs, cart: priced.clone(), bytes });
     }
 }

@@ -1,6 +1,7 @@
 //! The protocol that keeps Redis equal to MySQL: scheduling, writes, reads and epochs.
 
 mod catalog;
+mod decide;
 mod epoch;
 mod lanes;
 mod memo;
@@ -9,6 +10,7 @@ mod queue;
 mod read;
 mod read_mysql;
 mod read_redis;
+mod rehearsal;
 mod scheduler;
 mod sold_out;
 pub mod waiting;
@@ -104,6 +106,7 @@ pub struct Engine {
     epochs: epoch::Epochs,
     pub copies: catalog::Copies,
     writes: queue::Queue,
+    rehearsals: rehearsal::Rehearsals,
     reads: read::Queues,
     sold_out: sold_out::SoldOut,
     waiting: waiting::Waiting,
@@ -121,6 +124,7 @@ impl Engine {
             cache,
             epochs: Default::default(),
             copies: Default::default(),
+            rehearsals: Default::default(),
             reads: Default::default(),
             sold_out: Default::default(),
             waiting: Default::default(),

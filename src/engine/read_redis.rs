@@ -1,6 +1,6 @@
 //! Answers reads from Redis: first their own records, and then those that the carts among them name.
 
-use std::sync::Arc;
+use std::sync::{Arc, atomic::Ordering::Relaxed};
 
 use foldhash::{HashMap, HashMapExt, HashSet};
 
@@ -24,6 +24,8 @@ const MAX_FETCHES: usize = 3;
 /// The stock that Redis has given under one stamp. It saves fetching each cart's SKUs again.
 #[derive(Default)]
 pub struct StockCopy {
+    /// Counts the stamps, from 1.
+    id: u64,
     stamp: StockStamp,
     by_sku: HashMap<Token, Option<Record>>,
 }
@@ -36,9 +38,17 @@ impl StockCopy {
                 self.by_sku.get(&**sku).map(|record| record.as_ref().and_then(Stock::from_record));
             stock.is_some_and(|stock| stock.is_none_or(|stock| stock.can_supply(units)))
         };
-        stamp.as_ref() == Some(&self.stamp)
-            && memo.needs_only_stock()
-            && memo.cart.units_of_each_sku().all(has_enough)
+        if stamp.as_ref() != Some(&self.stamp) {
+            return false;
+        }
+        if memo.had_stock_in.load(Relaxed) == self.id {
+            return true;
+        }
+        let is_right = memo.needs_only_stock() && memo.cart.units_of_each_sku().all(has_enough);
+        if is_right {
+            memo.had_stock_in.store(self.id, Relaxed);
+        }
+        is_right
     }
 }
 
@@ -182,7 +192,7 @@ impl Engine {
             let mut copy = new_stamp.filter(|new| Some(new) == stamp.as_ref()).map(|stamp| {
                 let mut copy = self.reads.stock.write();
                 if copy.stamp != stamp {
-                    *copy = StockCopy { stamp, by_sku: HashMap::new() };
+                    *copy = StockCopy { id: copy.id + 1, stamp, by_sku: HashMap::new() };
                 }
                 copy
             });

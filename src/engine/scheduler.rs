@@ -52,6 +52,8 @@ pub struct Entry<T> {
     pub class: Class,
     /// All that it has been seen to need so far.
     pub needs: Vec<Need>,
+    /// The most writes in a batch that it leads. Large writes would only be loaded to be put off again.
+    pub max_batch: usize,
     /// Background work makes large batches, which are no reason for a caller's write to wait.
     is_background: bool,
     arrived: Instant,
@@ -68,6 +70,7 @@ impl<T> Entry<T> {
             call,
             class,
             needs,
+            max_batch: MAX_BATCH,
             is_background,
             arrived: now,
             is_ready: false,
@@ -205,10 +208,11 @@ impl<T> Scheduler<T> {
             Some(class) => entry.is_ready && entry.class == class,
             None => entry.is_ready && entry.locks().any(|key| awaited.contains(key)),
         };
-        let class = self.queue.iter().find(|entry| is_for_it(entry)).map(|entry| entry.class);
+        let first = self.queue.iter().find(|entry| is_for_it(entry));
+        let (class, max_batch) = first.map(|entry| (entry.class, entry.max_batch)).unzip();
         let mut entries: Vec<_> = (self.queue)
             .extract_if(.., |entry| is_for_it(entry) && Some(entry.class) == class)
-            .take(if class == Some(Class::Alone) { 1 } else { MAX_BATCH })
+            .take(if class == Some(Class::Alone) { 1 } else { max_batch.unwrap_or(0) })
             .collect();
         for entry in entries.iter_mut().filter(|_| lane.is_none()) {
             let got: Vec<_> = entry.locks().filter(|key| awaited.contains(key)).cloned().collect();

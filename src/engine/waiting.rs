@@ -20,6 +20,7 @@ pub const POLL_EVERY: Duration = Duration::from_millis(20);
 const SHARED_EVERY: Duration = Duration::from_millis(400);
 /// With no hints, every waiter has to look for itself.
 const BLIND_EVERY: Duration = Duration::from_secs(3);
+const POLLS_PER_TEST: u64 = (BLIND_EVERY.as_millis() / POLL_EVERY.as_millis()) as u64;
 /// Leaves most of the read queue to the reads that do not wait.
 const LOOKS_AT_ONCE: usize = 512;
 const BUCKETS: usize = 1 << 18;
@@ -99,10 +100,16 @@ impl Engine {
     /// Fetches the hints, and wakes those whom they may concern.
     pub async fn wake_waiters(&self) {
         let Some(mut cursor) = self.waiting.cursor_if_wanted() else { return };
-        let received = match self.lease() {
-            Some(lease) => lease.space.receive_hints(&mut cursor).await.ok(),
-            None => None,
+        // A Redis that is full, or forbids it, takes no hints and still gives those that it has.
+        let is_test_due = self.waiting.tick.load(Relaxed).is_multiple_of(POLLS_PER_TEST);
+        let receive = async {
+            let lease = self.lease()?;
+            if is_test_due {
+                lease.space.send_hints(&[]).await.ok()?;
+            }
+            lease.space.receive_hints(&mut cursor).await.ok()
         };
+        let received = receive.await;
         let (tick, mut state) =
             (self.waiting.tick.fetch_add(1, Relaxed) + 1, self.waiting.state.lock());
         let State { waiters, hinted_at, missed_at, shared_woken, .. } = &mut *state;

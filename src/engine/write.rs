@@ -3,13 +3,11 @@
 use std::sync::Arc;
 use std::time::Instant;
 
-use foldhash::HashMap;
-
-use super::catalog::{absorb, split};
+use super::decide::{Decisions, Locking, Verdict};
 use super::queue::{Batch, Write};
 use super::scheduler::{Class, Wait};
 use super::{Engine, Error};
-use crate::cache::{self, Claim};
+use crate::cache::{self, Claim, Hint};
 use crate::ledger::{Access, Entity};
 use crate::retry::Backoff;
 use crate::shop::cart::{Cart, priced::PricedCart};
@@ -17,31 +15,16 @@ use crate::shop::records::{Key, Ledger, Record, Slot, Stop};
 use crate::shop::{request::Outcome, subject::Resource};
 use crate::store::{self, AfterWrite, Session, epoch::Epoch, epoch::State};
 
-/// Bounds on a transaction, past which the rest of the batch waits for the next one.
-const MAX_KEYS_PER_LOAD: usize = 16_384;
-const MAX_EFFORT: usize = 20_000;
-
 const MAX_CONNECTION_FAILURES: u32 = 3;
 
-enum Verdict {
-    Decided(Result<Outcome, Error>),
-    /// Not in this transaction. With a key, because MySQL said that this row is locked.
-    PutOff(Option<Key>),
-}
-
-/// Who has a row that a batch could not lock.
-#[derive(PartialEq)]
-enum LockedBy {
-    ThisInstance,
-    SomeoneElse,
-}
-
 /// Why a transaction did not commit.
-enum Abort {
+pub(super) enum Abort {
     Store(store::Error),
     /// The epoch is draining, or belongs to another MySQL.
     Unusable(Epoch),
     Unclaimed(Epoch, cache::Error),
+    /// A shared row was locked from outside, or something had changed that the rehearsal went by.
+    RehearsalFailed,
     CommitUnacknowledged,
 }
 
@@ -55,6 +38,7 @@ struct Committed {
     verdicts: Vec<Verdict>,
     claim: Option<Claim>,
     publish: Vec<(Key, Option<Record>)>,
+    hints: Vec<Hint>,
 }
 
 /// The failures of one batch so far.
@@ -62,6 +46,7 @@ struct Committed {
 struct Setbacks {
     conflicts: u32,
     connection_failures: u32,
+    rehearsal_failed: bool,
     /// The epoch under which a claim has failed once.
     unclaimed_epoch: Option<i64>,
 }
@@ -72,11 +57,12 @@ impl Engine {
         session: &mut Session,
         batch: &Batch,
         writes: &mut [Write],
+        locking: Locking,
     ) -> Result<Committed, Abort> {
-        let (mut ledger, epoch, mut verdicts) =
-            self.lock_load_decide(session, batch, writes).await?;
+        let (Decisions { mut ledger, epoch, mut verdicts, .. }, was_rehearsed) =
+            self.lock_load_decide(session, batch, writes, locking).await?;
 
-        let changes = ledger.changes();
+        let mut changes = ledger.changes();
         let is_claimed =
             |(key, slot): &(&Key, &Slot)| key.kind.is_cached() && slot.must_be_claimed();
         let cached: Vec<_> = changes.iter().copied().filter(is_claimed).collect();
@@ -85,6 +71,7 @@ impl Engine {
         let has_new_row = cached.iter().any(|(_, slot)| slot.before.is_none() && !slot.has_new_id);
         let then =
             AfterWrite { wants_epoch: has_new_row, ..needs_of_answers(&ledger, &mut verdicts) };
+        changes.retain(|(key, _)| !was_rehearsed || key.kind.is_shared());
         let write = session.write(&ledger, &changes, &then);
         let claim = self.claim(&epoch, &cached);
         let (to_show, claim) = if has_new_row {
@@ -99,6 +86,7 @@ impl Engine {
         };
         let claim = claim.map_err(|error| Abort::Unclaimed(epoch, error))?;
 
+        let hints = cached.iter().map(|(key, _)| cache::hint(key)).collect();
         // A row that was never there was never locked, so someone may have made it since.
         let locked =
             cached.into_iter().filter(|(_, slot)| slot.before.is_some() || slot.after.is_some());
@@ -119,7 +107,7 @@ impl Engine {
         if let Some(claim) = claim.as_ref().filter(|_| writes[0].class == Class::Private) {
             self.remember_answers(&ledger, claim.token, &verdicts);
         }
-        Ok(Committed { verdicts, claim, publish })
+        Ok(Committed { verdicts, claim, publish, hints })
     }
 
     /// An answer that shows a cart as it is about to be published is what its next read will show.
@@ -134,63 +122,6 @@ impl Engine {
             {
                 self.reads.memos.keep(token, ledger, priced);
             }
-        }
-    }
-
-    /// Goes round until every write is decided or put off: a rule may learn what it needs only
-    /// from what was loaded for it, as a checkout learns its SKUs from its cart.
-    async fn lock_load_decide(
-        &self,
-        session: &mut Session,
-        batch: &Batch,
-        writes: &mut [Write],
-    ) -> Result<(Ledger, Epoch, Vec<Verdict>), Abort> {
-        let mut verdicts: Vec<Option<Verdict>> = writes.iter().map(|_| None).collect();
-        let mut wanted = Vec::new();
-        for (write, verdict) in writes.iter().zip(&mut verdicts) {
-            // All of a write's first needs or none, so that its receipt is read after its other locks.
-            if wanted.len() < MAX_KEYS_PER_LOAD {
-                wanted.extend_from_slice(&write.needs);
-            } else {
-                *verdict = Some(Verdict::PutOff(None));
-            }
-        }
-        let mut busy = HashMap::default();
-        let mut opened: Option<(Ledger, Epoch)> = None;
-        loop {
-            let (mut lock, plain) = split(std::mem::take(&mut wanted));
-            busy.extend(
-                batch.assign(&mut lock).into_iter().map(|key| (key, LockedBy::ThisInstance)),
-            );
-            let copy_revision = opened.as_ref().map(|(ledger, _)| ledger.catalog.revision());
-            let mut loaded = session.load_for_update(&lock, &plain).await?;
-            let epoch = loaded.server_state.epoch.clone();
-            if epoch.state == State::Draining || epoch.mysql_id != *session.mysql_id() {
-                return Err(Abort::Unusable(epoch));
-            }
-            let mut ledger = match opened {
-                None => self.ledger(session, &loaded.server_state).await?,
-                Some((ledger, first)) if first == epoch => ledger,
-                Some(_) => return Err(store::Error::Conflict.into()),
-            };
-            busy.extend(loaded.busy.drain().map(|key| (key, LockedBy::SomeoneElse)));
-            absorb(&mut ledger, loaded, copy_revision);
-
-            let all = writes.iter_mut().zip(&mut verdicts).enumerate();
-            for (place, (write, verdict)) in all.filter(|(_, (_, verdict))| verdict.is_none()) {
-                // The first may take all that it needs, or one large write would be put off for ever.
-                *verdict = if place > 0 && ledger.effort > MAX_EFFORT {
-                    Some(Verdict::PutOff(None))
-                } else {
-                    decide(write, &mut ledger, &busy, &mut wanted)
-                };
-            }
-            if wanted.is_empty() {
-                let verdicts: Vec<_> = verdicts.into_iter().flatten().collect();
-                ensure_no_duplicate_was_missed(session, &ledger, writes, &verdicts).await?;
-                return Ok((ledger, epoch, verdicts));
-            }
-            opened = Some((ledger, epoch));
         }
     }
 
@@ -225,21 +156,28 @@ impl Engine {
         let mut writes = batch.take_writes();
         let mut setbacks = Setbacks::default();
         while !writes.is_empty() {
+            let locking = match wait {
+                Wait::Turn if !setbacks.rehearsal_failed && self.should_rehearse(&writes) => {
+                    Locking::AfterRehearsal
+                }
+                Wait::Turn => Locking::UnderLatch,
+                _ => Locking::AtOnce,
+            };
             let attempt = match &mut opened {
-                Ok(session) => self.transact(session, &batch, &mut writes).await,
+                Ok(session) => self.transact(session, &batch, &mut writes, locking).await,
                 Err(error) => Err(error.clone().into()),
             };
             // Before anything else, so that no lock is held while we answer, wait or drain.
             close_session(opened).await;
             let abort = match attempt {
-                Ok(Committed { verdicts, claim, publish }) => {
+                Ok(Committed { verdicts, claim, publish, hints }) => {
                     self.metrics.batch_size.observe(writes.len() as f64);
                     answer(batch, writes, verdicts);
                     if let Some(claim) = claim {
                         let space = claim.space.clone();
                         self.publish(claim, &publish).await;
                         // A hint that is lost only makes a waiting read late.
-                        let _ = space.send_hints(publish.iter().map(|(key, _)| key)).await;
+                        let _ = space.send_hints(&hints).await;
                     }
                     return;
                 }
@@ -291,6 +229,10 @@ impl Engine {
             Abort::CommitUnacknowledged => {
                 self.metrics.unknown_outcomes.inc();
                 return Recovery::GiveUp(Error::OutcomeUnknown);
+            }
+            Abort::RehearsalFailed => {
+                setbacks.rehearsal_failed = true;
+                "rehearsal"
             }
             Abort::Unusable(epoch) => {
                 self.await_drain(&epoch).await;
@@ -370,64 +312,6 @@ enum Recovery {
     /// One write may be at fault, and must not take the others with it.
     OneByOne,
     GiveUp(Error),
-}
-
-/// A row that is absent has no lock, so a duplicate of a request may make it while the other rows are
-/// loaded. A write that succeeds finds that out when it inserts its receipt. A refusal or a replay
-/// inserts nothing, so it must look again.
-async fn ensure_no_duplicate_was_missed(
-    session: &mut Session,
-    ledger: &Ledger,
-    batch: &[Write],
-    verdicts: &[Verdict],
-) -> store::Result<()> {
-    let mut absent = Vec::new();
-    for (write, verdict) in batch.iter().zip(verdicts) {
-        if write.call.request.idempotency.is_some()
-            && matches!(verdict, Verdict::Decided(Err(_) | Ok(Outcome { replayed: true, .. })))
-        {
-            absent.extend(
-                write
-                    .locks()
-                    .filter(|key| ledger.slot(key).is_some_and(|slot| slot.before.is_none()))
-                    .cloned(),
-            );
-        }
-    }
-    if absent.is_empty() {
-        return Ok(());
-    }
-    absent.sort_unstable();
-    absent.dedup();
-    let found = session.load_for_update(&[], &absent).await?.plain;
-    if found.iter().any(|(_, record)| record.is_some()) {
-        return Err(store::Error::Conflict);
-    }
-    Ok(())
-}
-
-/// `None` if the write needs more to be loaded, which is then added to `wanted`.
-fn decide(
-    write: &mut Write,
-    ledger: &mut Ledger,
-    busy: &HashMap<Key, LockedBy>,
-    wanted: &mut Vec<(Key, Access)>,
-) -> Option<Verdict> {
-    let needs = match write.call.request.decide(ledger).map_err(Error::from_stop) {
-        Ok(outcome) => return Some(Verdict::Decided(Ok(outcome))),
-        Err(Ok(error)) => return Some(Verdict::Decided(Err(error))),
-        Err(Err(needs)) => needs,
-    };
-    let locks = || needs.iter().filter(|(_, access)| *access == Access::Locked);
-    write.add_needs(locks().cloned());
-    if let Some((key, holder)) = locks().find_map(|(key, _)| busy.get_key_value(key)) {
-        return Some(Verdict::PutOff((*holder == LockedBy::SomeoneElse).then(|| key.clone())));
-    }
-    if wanted.len() > MAX_KEYS_PER_LOAD {
-        return Some(Verdict::PutOff(None));
-    }
-    wanted.extend(needs);
-    None
 }
 
 /// Ends the batch, so that the next can start, and then answers the writes that were decided.

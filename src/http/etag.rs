@@ -1,5 +1,7 @@
 //! A cart's JSON with its ETag, and the headers that name ETags.
 
+use std::cell::RefCell;
+
 use axum::http::{HeaderMap, HeaderName};
 use bytes::Bytes;
 
@@ -10,11 +12,6 @@ use crate::values::Token;
 /// The JSON, and the ETag with its quotes. The tag is a hash of the JSON that a read would give, so it covers all that the shopper sees.
 /// The pending order has a part of its own after a dot, which `If-Match` leaves out.
 pub fn render(cart: &PricedCart) -> (Bytes, Token) {
-    let to_json = |view: &CartView<'_>| {
-        let mut json = Vec::with_capacity(512 + 256 * view.prices.items.len());
-        serde_json::to_writer(&mut json, view).expect("a cart has only text keys");
-        json
-    };
     let push_hash = |etag: &mut Token, json: &[u8]| {
         let hash = xxhash_rust::xxh3::xxh3_64(json).to_be_bytes();
         etag.push_str(const_hex::Buffer::<8>::new().format(&hash));
@@ -34,7 +31,17 @@ pub fn render(cart: &PricedCart) -> (Bytes, Token) {
         view.prices.notices.extend_from_slice(&cart.remarks);
         json = to_json(&view);
     }
-    (json.into(), etag)
+    (json, etag)
+}
+
+/// It takes no more memory than it needs, since it may be kept.
+fn to_json(view: &CartView<'_>) -> Bytes {
+    thread_local!(static BUFFER: RefCell<Vec<u8>> = const { RefCell::new(Vec::new()) });
+    BUFFER.with_borrow_mut(|buffer| {
+        buffer.clear();
+        serde_json::to_writer(&mut *buffer, view).expect("a cart has only text keys");
+        Bytes::copy_from_slice(buffer)
+    })
 }
 
 /// The value of an `If-Match` or `If-None-Match` header.

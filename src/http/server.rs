@@ -100,7 +100,9 @@ impl Connection {
     }
 
     async fn has_spoken(&self) -> bool {
-        let speaks = timeout(self.read_timeout(), self.stream.readable());
+        // Not `readable`, which is so for any new connection.
+        let mut first_byte = [0];
+        let speaks = timeout(self.read_timeout(), self.stream.peek(&mut first_byte));
         matches!(self.stopping.run_until_cancelled(speaks).await, Some(Ok(_)))
     }
 

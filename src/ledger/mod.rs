@@ -75,6 +75,8 @@ impl<R: AnyRecord> Slot<R> {
 
 pub struct Ledger<R: AnyRecord> {
     pub now: Time,
+    /// A random number of the running command's own.
+    pub random: u64,
     /// The currency of a cart that has not chosen one.
     pub currency: Currency,
     /// The destination of a cart that has not chosen one.
@@ -97,6 +99,7 @@ impl<R: AnyRecord> Ledger<R> {
     pub fn new(now: Time, currency: Currency, catalog: Arc<CatalogCopy<R>>) -> Self {
         Self {
             now,
+            random: 0,
             currency,
             country: None,
             entries: Vec::new(),
@@ -246,6 +249,16 @@ impl<R: AnyRecord> Ledger<R> {
         }
         self.undo.clear();
         ruling
+    }
+
+    /// Undoes every command, and keeps what was loaded.
+    pub fn rewind(&mut self) {
+        self.slots.retain(|_, slot| {
+            (slot.after, slot.touched) = (slot.before.clone(), false);
+            !slot.has_new_id
+        });
+        self.entries.clear();
+        self.put_in_view.clear();
     }
 
     fn check_invariants(&self) -> Ruling<R> {

@@ -188,6 +188,11 @@ impl Command {
         }
     }
 
+    /// These write mostly rows of their own, and decide the same way each time from the same records.
+    pub fn is_about_an_order(&self) -> bool {
+        matches!(self, Self::Checkout { .. } | Self::BuyNow(_) | Self::Order(..))
+    }
+
     /// Returns what the caller is answered with, and whether that has just been created.
     pub fn run(&self, ledger: &mut Ledger) -> Ruling<(Resource, bool)> {
         let show_order =

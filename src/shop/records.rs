@@ -176,6 +176,11 @@ macro_rules! declare_records {
 with_record_kinds!(declare_records);
 
 impl Kind {
+    /// Whether it is right only if it was read after the lock on a shared row was taken.
+    pub fn is_read_under_shared_lock(self) -> bool {
+        matches!(self, Self::UseCount | Self::MovedByOrders)
+    }
+
     /// The list that a change to a record of this kind may change.
     pub fn list(self) -> Option<Key> {
         let kind = match self {

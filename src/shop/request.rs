@@ -17,6 +17,8 @@ pub struct Request {
     pub idempotency: Option<Idempotency>,
     /// What its rule asked to have loaded outside the transaction.
     pub brought: Option<(Key, Record)>,
+    /// Drawn once, so that deciding it again makes an order with the same id.
+    pub random: u64,
 }
 
 #[derive(Clone, Debug)]
@@ -53,7 +55,7 @@ impl From<Command> for Request {
 
 impl Request {
     pub fn new(command: Command, idempotency: Option<Idempotency>) -> Self {
-        Self { command, idempotency, brought: None }
+        Self { command, idempotency, brought: None, random: rand::random() }
     }
 
     pub fn needs(&self) -> Vec<Need> {
@@ -66,6 +68,7 @@ impl Request {
 
     /// Carries the request out on the ledger, wholly or not at all.
     pub fn decide(&self, ledger: &mut Ledger) -> Ruling<Outcome> {
+        ledger.random = self.random;
         if let Some((key, record)) = self.brought.clone() {
             ledger.load(key, Access::Fresh, Some(record));
         }

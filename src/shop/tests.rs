@@ -110,6 +110,12 @@ impl Shop {
                 .for_each(|(key, access)| ledger.load(key.clone(), access, self.fetch(&key)));
         };
         let outcomes: Vec<_> = requests.iter().map(decide).collect();
+        if requests.iter().all(|request| request.command.is_about_an_order()) {
+            let rehearsed = snapshot(&ledger);
+            ledger.rewind();
+            requests.iter().for_each(|request| drop(request.decide(&mut ledger)));
+            assert_eq!(snapshot(&ledger), rehearsed, "orders are decided the same way again");
+        }
         for (key, slot) in ledger.changes() {
             match slot.after.clone() {
                 Some(record) => self.records.insert(key.clone(), record),

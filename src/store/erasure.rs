@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use super::connection::sets;
 use super::fields::Fields;
-use super::sql::{KEYS_PER_STATEMENT, Script, sql};
+use super::sql::{KEYS_PER_STATEMENT, Row, Script, sql};
 use super::{Result, Session};
 use crate::values::{CartId, CustomerId, OrderId, Token};
 
@@ -26,13 +26,22 @@ pub struct Traces {
     pub names: BTreeSet<CustomerId>,
 }
 
+/// Byte by byte, which is right for ids and many times quicker than in UTF-8.
+fn and_lowercase<'a>(
+    script: &'a mut Script,
+    text: &'static str,
+    values: Row<'_>,
+) -> &'a mut Script {
+    script
+        .and("CAST(LOWER(CONVERT(CAST(", &[])
+        .and(text, values)
+        .and(" AS BINARY) USING latin1)) AS BINARY)", &[])
+}
+
 /// Goes on with a condition that `column` names the customer. An e-mail address does in any letter case.
 fn and_names(script: &mut Script, column: &'static str, customer: &CustomerId) {
     match customer.contains('@') {
-        true => script
-            .and("CAST(LOWER(CONVERT(", &[])
-            .and(column, &[])
-            .and(" USING latin1)) AS BINARY)", &[]),
+        true => and_lowercase(script, column, &[]),
         false => script.and(column, &[]),
     };
     script.and(" = ?", &[&customer.canonical()]);
@@ -154,7 +163,8 @@ impl Session {
                 .map(|name| format!("\"{name}\""))
                 .chain(["cart.abandoned".into()])
             {
-                script.and(" OR LOCATE(LOWER(?), LOWER(events)) > 0", &[&name]);
+                and_lowercase(script.and(" OR LOCATE(", &[]), "?", &[&name]).and(", ", &[]);
+                and_lowercase(script, "events", &[]).and(") > 0", &[]);
             }
         };
         let mut ids = Vec::new();

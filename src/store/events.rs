@@ -33,13 +33,14 @@ pub struct Cursors {
     pub deleted: i64,
 }
 
+const BATCHES: &Shape = &Shape {
+    table: "event_batches",
+    key: &[],
+    columns: &["size", "created_at", "events"],
+    zeros: &[],
+};
+
 pub(super) fn add_events(script: &mut Script, events: &[&Event], now: Time) {
-    const BATCHES: &Shape = &Shape {
-        table: "event_batches",
-        key: &[],
-        columns: &["size", "created_at", "events"],
-        zeros: &[],
-    };
     script.insert(BATCHES).each(events.chunks(EVENTS_PER_ROW), |rows, events| {
         let json = serde_json::to_string(events).expect("an event has only text keys");
         rows.push(&[&events.len(), &now, &json]);
@@ -133,10 +134,8 @@ impl Session {
             "UPDATE event_cursors SET last_event = GREATEST(last_event, ?) WHERE name = 'deleted'",
             &[last_event],
         );
-        script.add(
-            "DELETE e FROM event_batches e FORCE INDEX (PRIMARY) WHERE id IN (?)",
-            &[&ids.as_slice()],
-        );
+        const BY_ID: &Shape = &Shape { key: &["id"], ..*BATCHES };
+        script.delete(BY_ID).each(&ids, |rows, id| rows.push(&[id]));
         self.execute(script).await?;
         Ok(true)
     }

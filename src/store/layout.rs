@@ -3,12 +3,10 @@
 //! A record is one row, and the rows of its child tables. The key of each table starts with the
 //! whole key of the one before, so that joining them multiplies no rows.
 
-use std::hash::Hash;
-
 use foldhash::HashMap;
 
 use super::fields::{Fields, Reading};
-use super::sql::{Rows, Script, Shape};
+use super::sql::{Script, Shape};
 use crate::ledger::Entity;
 use crate::shop::catalog::WHOLE_LIST;
 use crate::shop::records::{Key, Record, Slot};
@@ -34,11 +32,12 @@ pub struct Table {
 
 /// Implements `Stored`. It does not compile unless it names every field of the record and its children.
 /// A `derived` column is written from the method of that name, and `then` names a method that each
-/// record passes through as it is read. The columns that end in `= 0` have that default.
+/// record passes through as it is read. The columns that end in `= 0` have that default. A `counter` is a column
+/// that many rows of a batch move by the same step.
 macro_rules! stored {
     (
         $record:ident in $table:ident ($id:ident) { $($column:ident),* $(; $($zero:ident),+ = 0)? }
-        $([derived $derived:ident])? $((then $finish:ident))?
+        $([derived $derived:ident])? $((then $finish:ident))? $({counter $counter:ident})?
         $($field:ident: $child:ident in $child_table:ident ($parent:ident, $($key:ident),+) {
             $($child_column:ident),* $(; $($child_zero:ident),+ = 0)?
         } $([sorted by $order:ident])?)*
@@ -46,7 +45,7 @@ macro_rules! stored {
         #[allow(unused, reason = "a record may have no columns or no children")]
         impl Stored for $record {
             fn table() -> Table {
-                use $crate::store::{columns::Column, layout::*, sql::Shape};
+                use $crate::store::{changes::*, columns::Column, layout::*, sql::Shape};
                 const SHAPES: &[Shape] = &[
                     Shape {
                         table: stringify!($table),
@@ -78,11 +77,14 @@ macro_rules! stored {
                     }$(.$finish())?)),
                     |script, slots| {
                         let (changes, mut shapes) = (Change::<$record>::all(slots), SHAPES.iter());
-                        write_records(script, shapes.next().unwrap(), &changes, |old, new, same| {
-                            let are_same: &[bool] = &[$(old.$column == new.$column,)* $($(old.$zero == new.$zero,)+)? $(old.$derived() == new.$derived())?];
-                            same.iter_mut().zip(are_same).for_each(|(so_far, is_same)| *so_far &= is_same);
-                        }, |rows, id, record| {
-                            rows.push(&[&id, $(&record.$column,)* $($(&record.$zero,)+)? $(&record.$derived())?])
+                        write_records(script, shapes.next().unwrap(), &changes, &Columns {
+                            are_same: |old: &$record, new: &$record| smallvec::smallvec![
+                                $(old.$column == new.$column,)* $($(old.$zero == new.$zero,)+)? $(old.$derived() == new.$derived())?
+                            ],
+                            with_row: |id, record, then| {
+                                then(&[&id, $(&record.$column,)* $($(&record.$zero,)+)? $(&record.$derived())?])
+                            },
+                            counter: None $(.or(Some((stringify!($counter), |record| record.$counter))))?,
                         });
                         $(write_children(
                             script,
@@ -210,100 +212,4 @@ pub fn read_records<T: Stored>(
     };
     rows.sort_by(|a, b| a.peek().cmp(&b.peek()));
     rows.chunk_by_mut(|a, b| a.peek() == b.peek()).map(record).collect()
-}
-
-pub struct Change<'a, T> {
-    id: &'a str,
-    has_new_id: bool,
-    before: Option<&'a T>,
-    after: Option<&'a T>,
-}
-
-impl<'a, T: Stored> Change<'a, T> {
-    pub fn all(slots: &[(&'a Key, &'a Slot)]) -> Vec<Self> {
-        let entity = |record: &'a Option<Record>| Some(&**T::from_record(record.as_ref()?)?);
-        let change = |&(key, slot): &(&'a Key, &'a Slot)| Self {
-            id: &key.id,
-            has_new_id: slot.has_new_id,
-            before: entity(&slot.before),
-            after: entity(&slot.after),
-        };
-        slots.iter().map(change).collect()
-    }
-}
-
-pub fn write_records<T>(
-    script: &mut Script,
-    shape: &'static Shape,
-    changes: &[Change<'_, T>],
-    clear_changed: fn(&T, &T, &mut [bool]),
-    push: fn(&mut Rows<'_>, &str, &T),
-) {
-    let mut unchanged = vec![true; shape.columns.len()];
-    for (before, after) in changes.iter().filter_map(|change| change.before.zip(change.after)) {
-        clear_changed(before, after, &mut unchanged);
-    }
-    let kept = |was_there| {
-        let changes = changes.iter().filter(move |change| change.before.is_some() == was_there);
-        changes.filter_map(|change| Some((change.id, change.after?)))
-    };
-    // A row that was absent could not be locked. If another batch has made it since, this fails.
-    script.insert(shape).each(kept(false), |rows, (id, record)| push(rows, id, record));
-    if unchanged.contains(&false) {
-        script
-            .upsert(shape)
-            .keeping(&unchanged)
-            .each(kept(true), |rows, (id, record)| push(rows, id, record));
-    }
-    let removed = changes.iter().filter(|change| change.after.is_none());
-    script.delete(shape).each(removed, |rows, change| rows.push(&[&change.id]));
-}
-
-/// Deletes the child rows that are gone, and writes those that are new or have changed.
-pub fn write_children<T, C: PartialEq, K: Eq + Hash>(
-    script: &mut Script,
-    shape: &'static Shape,
-    changes: &[Change<'_, T>],
-    children: fn(&T) -> &[C],
-    key: fn(&C) -> K,
-    push_key: fn(&mut Rows<'_>, &str, &C),
-    push_row: fn(&mut Rows<'_>, &str, &C),
-) {
-    // A row that was deleted by hand may have left children behind, which a new one must not adopt.
-    let come_or_gone = changes.iter().filter(|change| change.before.zip(change.after).is_none());
-    let emptied = come_or_gone.filter(|change| !change.has_new_id);
-    script.delete(shape).each(emptied, |rows, change| rows.push(&[&change.id]));
-
-    let kept = || {
-        changes.iter().filter_map(|change| {
-            Some((change.id, change.before.map_or(&[][..], children), children(change.after?)))
-        })
-    };
-    script.delete(shape).each(kept(), |rows, (id, before, after)| {
-        let gone = counterparts(before, after, key).filter(|(_, kept)| kept.is_none());
-        gone.for_each(|(child, _)| push_key(rows, id, child));
-    });
-    script.upsert(shape).each(kept(), |rows, (id, before, after)| {
-        let changed = counterparts(after, before, key).filter(|(child, old)| *old != Some(child));
-        changed.for_each(|(child, _)| push_row(rows, id, child));
-    });
-}
-
-/// Pairs each of `rows` with the one in `others` that has the same key.
-fn counterparts<'a, C, K: Eq + Hash>(
-    rows: &'a [C],
-    others: &'a [C],
-    key: fn(&C) -> K,
-) -> impl Iterator<Item = (&'a C, Option<&'a C>)> {
-    // Rows mostly stay where they were, so the index is seldom built.
-    let mut index: Option<HashMap<_, _>> = None;
-    rows.iter().enumerate().map(move |(place, row)| {
-        let wanted = key(row);
-        let other = others.get(place).filter(|other| key(other) == wanted).or_else(|| {
-            let index = index
-                .get_or_insert_with(|| others.iter().map(|other| (key(other), other)).collect());
-            index.get(&wanted).copied()
-        });
-        (row, other)
-    })
 }

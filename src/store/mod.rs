@@ -1,6 +1,7 @@
 //! MySQL: connections, migrations, and the statements for each table.
 
 pub mod binlog;
+mod changes;
 mod columns;
 mod connection;
 pub mod epoch;

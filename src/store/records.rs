@@ -7,7 +7,7 @@ use super::binlog::OWN_MARK;
 use super::connection::sets;
 use super::epoch::{Epoch, ServerState, add_server_state};
 use super::fields::Fields;
-use super::sql::{KEYS_PER_STATEMENT, Script, sql};
+use super::sql::{KEYS_PER_STATEMENT, Script};
 use super::tables::table;
 use super::uses::SeenLimits;
 use super::{Error, Result, Session, events, movements};
@@ -67,15 +67,17 @@ fn take_records(keys: &[Key], sets: &mut impl Iterator<Item = Vec<Fields>>) -> R
     records
 }
 
-impl Session {
-    /// Starts the transaction together with the next statement, unless it has begun.
-    pub(super) fn begin(&mut self) -> Script {
-        match std::mem::replace(&mut self.in_transaction, true) {
-            true => Script::default(),
-            false => sql("START TRANSACTION", &[]),
-        }
+fn add_writes(script: &mut Script, changes: &[(&Key, &Slot)]) {
+    let changes: Vec<_> = changes.iter().copied().filter(|(_, slot)| slot.is_changed()).collect();
+    for changes in changes.chunk_by(|a, b| a.0.kind == b.0.kind) {
+        (table(changes[0].0.kind).write)(script, changes);
     }
+    if !changes.is_empty() {
+        script.add(OWN_MARK, &[]);
+    }
+}
 
+impl Session {
     /// Locks `lock` for the rest of the transaction, as far as it is free. Keys come sorted.
     pub async fn load_for_update(&mut self, lock: &[Key], plain: &[Key]) -> Result<Loaded> {
         let script = self.begin();
@@ -102,6 +104,20 @@ impl Session {
             }
             loaded => loaded,
         }
+    }
+
+    /// Writes, exchanges the turn for the latch, and then loads. It fails unless all of `lock` is free.
+    pub async fn write_then_lock(
+        &mut self,
+        changes: &[(&Key, &Slot)],
+        lock: &[Key],
+        plain: &[Key],
+    ) -> Result<Loaded> {
+        let mut script = Script::default();
+        add_writes(&mut script, changes);
+        self.add_latch(&mut script);
+        self.add_end_of_turn(&mut script);
+        self.load_all(script, lock, FOR_UPDATE, plain).await
     }
 
     async fn load_all(
@@ -179,8 +195,6 @@ impl Session {
         changes: &[(&Key, &Slot)],
         then: &AfterWrite,
     ) -> Result<(Records, Option<Epoch>)> {
-        let changes: Vec<_> =
-            changes.iter().copied().filter(|(_, slot)| slot.is_changed()).collect();
         let (mut events, mut of_balances, mut of_stock, mut uses) =
             (vec![], vec![], vec![], vec![]);
         for entry in &ledger.entries {
@@ -193,12 +207,7 @@ impl Session {
         }
         let mut script = Script::default();
         let limits = SeenLimits::lock(&mut script, &uses);
-        for changes in changes.chunk_by(|a, b| a.0.kind == b.0.kind) {
-            (table(changes[0].0.kind).write)(&mut script, changes);
-        }
-        if !changes.is_empty() {
-            script.add(OWN_MARK, &[]);
-        }
+        add_writes(&mut script, changes);
         movements::add(&mut script, &of_balances, of_stock);
         events::add_events(&mut script, &events, ledger.now);
         let writes = script.len();

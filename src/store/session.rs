@@ -11,6 +11,9 @@ use crate::values::{Token, digest};
 
 /// The named lock through which instances take turns at the shared rows.
 const TURN: &str = "turn";
+/// The named lock that a turn's transaction holds from when it locks the shared rows until it ends. The
+/// next waits for this and not for the rows, so that a lock from outside delays only those who need its row.
+const LATCH: &str = "latch";
 
 /// The connection goes back to the pool only if it is idle and holds nothing.
 pub struct Session {
@@ -18,7 +21,9 @@ pub struct Session {
     store: Store,
     pub(super) server: Server,
     pub(super) in_transaction: bool,
+    /// Whether it may hold the turn or the latch.
     has_turn: bool,
+    begins_with_latch: bool,
     /// The connection's name, from when a call is sent until MySQL has answered it.
     unanswered: Option<Token>,
     place: Place,
@@ -32,6 +37,7 @@ impl Session {
             store,
             in_transaction: false,
             has_turn: false,
+            begins_with_latch: false,
             unanswered: None,
             place,
         }
@@ -80,6 +86,18 @@ impl Session {
         self.connection.take().map(|connection| connection.raw).ok_or(Error::Conflict)
     }
 
+    /// Starts the transaction together with the next statement, unless it has begun.
+    pub(super) fn begin(&mut self) -> Script {
+        let mut script = Script::default();
+        if std::mem::take(&mut self.begins_with_latch) {
+            self.add_latch(&mut script);
+        }
+        if !std::mem::replace(&mut self.in_transaction, true) {
+            script.add("START TRANSACTION", &[]);
+        }
+        script
+    }
+
     /// Must follow only statements that all succeeded: COMMIT says OK even after a deadlock.
     pub async fn commit(&mut self) -> Result<()> {
         self.end_transaction("COMMIT").await
@@ -95,23 +113,38 @@ impl Session {
     async fn end_transaction(&mut self, statement: &'static str) -> Result<()> {
         let mut script = sql(statement, &[]);
         if self.has_turn {
-            script.add("DO RELEASE_LOCK(?)", &[&self.lock_name(TURN)]);
+            let [latch, turn] = [LATCH, TURN].map(|role| self.lock_name(role));
+            script.add("DO RELEASE_LOCK(?), RELEASE_LOCK(?)", &[&latch, &turn]);
         }
         self.execute(script).await?;
         (self.in_transaction, self.has_turn) = (false, false);
         Ok(())
     }
 
-    /// Waits for this instance's turn at the shared rows, which lasts until the transaction ends.
-    /// Says whether another instance had it. After a second it goes on without: a turn is only a
-    /// courtesy, and the rows' own locks keep the writes right.
+    /// Waits for this instance's turn at the shared rows, and says whether another instance was at them.
+    /// After a second it goes on without: a turn is only a courtesy, and the rows' own locks keep the
+    /// writes right. The same goes for the latch.
     pub async fn take_turn(&mut self) -> Result<bool> {
-        let name = self.lock_name(TURN);
-        let mut script = sql("SELECT IS_USED_LOCK(?)", &[&name]);
-        script.add("DO GET_LOCK(?, 1)", &[&name]);
+        let [turn, latch] = [TURN, LATCH].map(|role| self.lock_name(role));
+        let mut script = sql("SELECT IS_USED_LOCK(?) OR IS_USED_LOCK(?)", &[&turn, &latch]);
+        script.add("DO GET_LOCK(?, 1)", &[&turn]);
         self.has_turn = true;
         let [mut holder, _] = sets(self.run(&script).await?);
         Ok(holder.pop().is_some_and(|mut row| row.flag()))
+    }
+
+    /// For a session that has taken its turn.
+    pub fn begin_with_latch(&mut self) {
+        self.begins_with_latch = true;
+    }
+
+    pub(super) fn add_latch(&self, script: &mut Script) {
+        assert!(self.has_turn, "the latch is released with the turn");
+        script.add("DO GET_LOCK(?, 1)", &[&self.lock_name(LATCH)]);
+    }
+
+    pub(super) fn add_end_of_turn(&self, script: &mut Script) {
+        script.add("DO RELEASE_LOCK(?)", &[&self.lock_name(TURN)]);
     }
 
     /// Named locks belong to the server, so the name has the database in it.

@@ -97,6 +97,29 @@ pub struct Shape {
     pub zeros: &'static [&'static str],
 }
 
+/// What follows `SET` in an `UPDATE`.
+#[derive(Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Assignments(String);
+
+impl Assignments {
+    pub fn set(&mut self, column: &'static str, value: &dyn Literal) {
+        self.push(&[column, "="], value);
+    }
+
+    pub fn add(&mut self, column: &'static str, step: i64) {
+        self.push(&[column, "=", column, "+"], &step);
+    }
+
+    fn push(&mut self, start: &[&'static str], value: &dyn Literal) {
+        match self.0.is_empty() {
+            true => self.0.reserve(64),
+            false => self.0.push(','),
+        }
+        self.0.extend(start.iter().copied());
+        value.write(&mut self.0);
+    }
+}
+
 /// Statements that are run in order, until the first that fails.
 #[derive(Default)]
 pub struct Script {
@@ -172,6 +195,15 @@ impl Script {
 
     pub fn upsert(&mut self, shape: &'static Shape) -> Rows<'_> {
         self.rows(shape, Verb::Upsert)
+    }
+
+    /// For rows that are all there and locked, in a table whose key is one column.
+    pub fn update(&mut self, shape: &'static Shape, assignments: &Assignments, ids: &[&str]) {
+        for ids in ids.chunks(KEYS_PER_STATEMENT).filter(|_| !assignments.0.is_empty()) {
+            self.add("UPDATE ", &[]).and(shape.table, &[]).and(" FORCE INDEX (PRIMARY) SET ", &[]);
+            self.text.push_str(&assignments.0);
+            self.and(" WHERE ", &[]).and(shape.key[0], &[]).and(" IN (?)", &[&ids]);
+        }
     }
 
     /// Each row is a primary key, or the start of one.
@@ -291,6 +323,10 @@ impl<'a> Rows<'a> {
             join(text, ",", &sent, |text, (column, _)| text.push_str(value(row, *column)));
         });
         text.push_str(end);
+        if let Some(column) = columns.first().filter(|_| *verb == Verb::Delete) {
+            // Nor is the hint enough, while the statement names only columns of the key.
+            text.extend([" AND (TRUE OR ", column, " IS NULL)"]);
+        }
         if *verb == Verb::Upsert {
             text.push_str(" ON DUPLICATE KEY UPDATE ");
             let changed = columns

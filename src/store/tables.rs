@@ -38,7 +38,7 @@ stored! {
     Cart in carts (id) {
         version, currency, attributes, discount_code, last_order, updated_at, codes,
         destination, shipping_method, customer, customer_group, token_group; abandoned = 0
-    }
+    } {counter version}
     lines: Line in cart_items (cart_id, sku, variant) {
         attributes, quantity, price_seen, position, own_price
     } [sorted by position]
@@ -47,7 +47,7 @@ stored! {
 stored! { Stock in stock (sku) {
     on_hand, reserved, recorded_on_hand, counted_at, imported_on_hand;
     backorder, last_movement, sold_since_import = 0
-} }
+} {counter reserved} }
 
 stored! { Catalog in catalog (id) { revision, reset_revision } }
 

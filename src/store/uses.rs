@@ -71,10 +71,8 @@ impl Session {
             .map(|mut row| (row.number(), (Code::stored(row.text()), row.number())))
             .unzip();
         let mut script = Script::default();
-        script.add(
-            "DELETE c FROM discount_use_changes c FORCE INDEX (PRIMARY) WHERE id IN (?)",
-            &[&ids.as_slice()],
-        );
+        const BY_ID: &Shape = &Shape { key: &["id"], ..*CHANGES };
+        script.delete(BY_ID).each(&ids, |rows, id| rows.push(&[id]));
         let left = add_sums(&mut script, changes.iter().map(|(code, delta)| (code, *delta)));
         self.execute(script).await?;
         self.commit().await.map(|()| left)

@@ -344,3 +344,54 @@ async fn one_batch_removes_the_lines_of_many_full_carts() {
     assert_eq!(rig.number("SELECT COUNT(*) FROM cart_items WHERE cart_id LIKE 'full%'").await, 30);
     assert_eq!(shop.metric("write_retries").await, 0.0, "no statement ran into its deadline");
 }
+
+#[tokio::test]
+async fn deleting_from_a_small_table_waits_for_no_other_row() {
+    let (rig, [shop]) = Rig::with_shop().await;
+    shop.add("held", "mug", 1).await.ok();
+    let _person = rig.sql("SET TRANSACTION ISOLATION LEVEL READ COMMITTED; BEGIN; SELECT * FROM carts JOIN cart_items ON id = cart_id WHERE id = 'held' FOR UPDATE").await;
+    let carts: Vec<_> = (0..20).map(|n| format!("free-{n}")).collect();
+    let steps: [&dyn Fn(&String) -> Call; 4] = [
+        &|cart| shop.add(cart, "mug", 1),
+        &|cart| {
+            shop.patch(
+                cart,
+                json!([{"action": "clear"}, {"action": "add", "sku": "tee", "quantity": 1}]),
+            )
+        },
+        &|cart| shop.delete(&format!("/v1/carts/{cart}/items")),
+        &|cart| shop.delete(&format!("/v1/carts/{cart}")),
+    ];
+    for step in steps {
+        for reply in join_all(in_one_batch(&shop, carts.iter().map(step).collect()).await).await {
+            assert!(reply.unwrap().unwrap().status < 300);
+        }
+    }
+    assert_eq!(shop.metric("write_retries").await, 0.0, "no batch waited for a lock");
+}
+
+#[tokio::test]
+async fn rows_that_change_alike_share_an_update_and_each_gets_its_own_values() {
+    let (rig, [shop]) = Rig::with_shop().await;
+    let updates = shop.mysql.count("UPDATE carts");
+    let add = |n: usize| shop.add(&format!("c{n:02}"), "mug", 1);
+    // Carts at three versions, of which the last batch moves some once and some twice.
+    for carts in [Vec::from_iter(0..40), Vec::from_iter(0..25), (0..40).chain(20..30).collect()] {
+        for reply in join_all(in_one_batch(&shop, carts.into_iter().map(add).collect()).await).await
+        {
+            reply.unwrap().unwrap().ok();
+        }
+    }
+    let expected = [[3; 20].as_slice(), &[4; 5], &[3; 5], &[2; 10]].concat();
+    assert_eq!(
+        rig.column::<i64>("SELECT version FROM carts WHERE id < 'd' ORDER BY id").await,
+        expected
+    );
+    assert_eq!(
+        rig.column::<i64>("SELECT quantity FROM cart_items WHERE cart_id < 'd' ORDER BY cart_id")
+            .await,
+        expected
+    );
+    assert_eq!(updates(), 2);
+    shop.assert_audit_is_clean().await;
+}

@@ -55,6 +55,11 @@ async fn whatever_moves_the_etag_ends_the_wait() {
     rig.sql("UPDATE cart_items SET quantity = 1").await;
     assert_eq!(changed(waiting).await["total"], 1000);
 
+    a.add("gone", "tee", 1).await.ok();
+    let waiting = begin_to_wait(&b, "gone").await;
+    rig.sql("DELETE FROM carts WHERE id = 'gone'").await;
+    assert_eq!(changed(waiting).await["total"], 0);
+
     a.automatic("SOON", json!({"percent_off": 50, "starts_at": in_seconds(3.0)})).await;
     assert_eq!(changed(waiting_read(&b, "c", 30).await.start()).await["total"], 500);
 
@@ -82,15 +87,17 @@ async fn a_wait_ends_with_304_when_its_time_is_up_and_at_once_for_an_old_tag() {
 async fn a_wait_ends_when_its_hints_are_lost_or_redis_is_gone() {
     let (mut rig, [a, b]) = Rig::with_shop().await;
     a.add("c", "mug", 1).await.ok();
-    let waiting = begin_to_wait(&b, "c").await;
-    rig.redis::<()>(&["ACL", "SETUSER", "default", "-xadd", "-xrange"]).await;
-    a.add("c", "mug", 1).await.ok();
-    assert_eq!(changed(waiting).await["total"], 2500);
+    for (command, total) in [("-xadd", 2500), ("-xrange", 3750)] {
+        let waiting = begin_to_wait(&b, "c").await;
+        rig.redis::<()>(&["ACL", "SETUSER", "default", "+@all", command]).await;
+        a.add("c", "mug", 1).await.ok();
+        assert_eq!(changed(waiting).await["total"], total);
+    }
 
     let waiting = begin_to_wait(&b, "c").await;
     rig.redis.process.kill();
     a.add("c", "mug", 1).await.ok();
-    assert_eq!(changed(waiting).await["total"], 3750);
+    assert_eq!(changed(waiting).await["total"], 5000);
 }
 
 #[tokio::test]

@@ -26,6 +26,7 @@ mod paid_once;
 mod prices;
 mod pricing;
 mod refusals;
+mod rehearsal;
 mod security;
 mod shoppers;
 mod topologies;

@@ -314,3 +314,17 @@ fn a_lone_write_waits_for_a_stalled_batch_only_until_its_timer() {
     let (second, _) = scheduler.next_start(now + STALLED_AFTER).unwrap();
     assert_eq!(scheduler.take(second, now).len(), 1);
 }
+
+#[test]
+fn writes_that_were_too_large_for_one_batch_are_shared_out_among_the_lanes() {
+    let (mut scheduler, now) = (Scheduler::new(2), Instant::now());
+    for number in 0..100 {
+        let needs = vec![(cart(number), Access::Locked)];
+        scheduler
+            .push(Entry { max_batch: 10, ..Entry::new((), Class::Private, needs, false, now) });
+    }
+    for _lane in 0..2 {
+        let (batch, _) = scheduler.next_start(now).unwrap();
+        assert_eq!(scheduler.take(batch, now).len(), 10);
+    }
+}

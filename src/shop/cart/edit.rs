@@ -122,7 +122,8 @@ pub fn edit(ledger: &mut Ledger, id: &CartId, actions: &[Action]) -> Ruling<Pric
     if !matches!(actions, [Action::Add { .. }]) {
         let skus = added_skus(actions).chain(before.skus());
         ledger.require(skus.map(|sku| (Product::key(sku), Access::Cached)))?;
-        ledger.effort += actions.len() * before.lines.len() / 20;
+        // Each action may search the lines, and 500 steps of that take as long as writing a row.
+        ledger.effort += actions.len() * before.lines.len() / 500;
     }
     let mut cart = Cart::clone(&before);
     let mut remarks = Vec::new();
@@ -135,11 +136,10 @@ pub fn edit(ledger: &mut Ledger, id: &CartId, actions: &[Action]) -> Ruling<Pric
     let mut grown = grown_skus(&before, &cart);
     grown.sort_unstable();
     grown.dedup();
-    ledger.require(grown.iter().map(|sku| (Stock::key(sku), Access::Fresh)))?;
-    for sku in &grown {
-        let wanted = cart.units_of(sku);
-        if wanted > before.units_of(sku)
-            && let Some(cap) = Cap::exceeded(ledger, &[&cart], sku, wanted)?
+    ledger.require(grown.iter().map(|(sku, _)| (Stock::key(sku), Access::Fresh)))?;
+    for (sku, wanted) in &grown {
+        if let Some(cap) = Cap::exceeded(ledger, &[&cart], sku, *wanted)?
+            && *wanted > before.units_of(sku)
         {
             return Err(cap.refusal.into());
         }
@@ -155,9 +155,9 @@ pub fn edit(ledger: &mut Ledger, id: &CartId, actions: &[Action]) -> Ruling<Pric
     Ok(priced)
 }
 
-/// The SKUs of the lines that are new or larger.
-fn grown_skus(before: &Cart, after: &Cart) -> Vec<Sku> {
-    let grown = |line: &&Line| {
+/// The SKUs of the lines that are new or larger, each with its units over all lines.
+fn grown_skus(before: &Cart, after: &Cart) -> Vec<(Sku, i64)> {
+    let grown = |(line, _): &(&Line, _)| {
         let same_place = before.lines.partition_point(|old| old.position < line.position);
         before.lines[same_place..]
             .iter()
@@ -165,7 +165,8 @@ fn grown_skus(before: &Cart, after: &Cart) -> Vec<Sku> {
             .find(|old| old.is(&line.sku, &line.variant))
             .is_none_or(|old| old.quantity < line.quantity)
     };
-    after.lines.iter().filter(grown).map(|line| line.sku.clone()).collect()
+    let lines = after.lines.iter().zip(after.units_of_each_sku());
+    lines.filter(grown).map(|(_, (sku, units))| (sku.clone(), units)).collect()
 }
 
 /// The most units of one SKU that a cart may hold.

@@ -1,7 +1,7 @@
 //! A cart with all that is needed to price it and to show it.
 
 use std::fmt::Debug;
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, OnceLock, atomic::AtomicU64};
 
 use super::supply::{self, Supply};
 use super::{Cart, access, code, line_id};
@@ -42,6 +42,8 @@ pub struct PricedCart {
     quote: OnceLock<Quote>,
     /// Room for the answer and its ETag, so that many reads of one cart share them.
     pub rendered: OnceLock<(bytes::Bytes, Token)>,
+    /// Room for the id of the last copy of the stock that had enough for it.
+    pub had_stock_in: AtomicU64,
 }
 
 /// One of the cart's lines or a gift, with its amounts.
@@ -173,6 +175,7 @@ impl PricedCart {
             remarks: Vec::new(),
             quote: OnceLock::new(),
             rendered: OnceLock::new(),
+            had_stock_in: AtomicU64::new(0),
         })
     }
 

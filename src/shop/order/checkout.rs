@@ -283,7 +283,7 @@ fn is_same_checkout(pending: &Order, new: &Order) -> bool {
 }
 
 fn place(ledger: &mut Ledger, mut order: Order) -> Ruling<Placed> {
-    let id = OrderId::new(ledger.now, rand::random());
+    let id = OrderId::new(ledger.now, ledger.random);
     // Announced first, so that the feed has the order before the stock that it depletes.
     ledger.append(order.event(&id));
     reservation::take(ledger, &id, &mut order)?;
