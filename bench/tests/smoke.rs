@@ -31,7 +31,7 @@ fn the_race_finds_cartd_exact_and_the_unlocked_design_overselling() {
 #[test]
 fn the_headline_run_fills_its_table() {
     let printed = bench(&[]);
-    assert_eq!(printed.lines().filter(|line| line.ends_with("x |")).count(), 10, "{printed}");
+    assert_eq!(printed.lines().filter(|line| line.ends_with("x |")).count(), 13, "{printed}");
 }
 
 #[test]

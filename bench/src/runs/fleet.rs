@@ -6,10 +6,9 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, ensure};
 use serde::Deserialize;
 
-use super::{CONNECTIONS, interleaved, paired_ratio};
+use super::{CONNECTIONS, RIVAL, interleaved, paired_ratio};
 use crate::load::{Figures, Load, Reply, Request};
 use crate::report::{figure, median_by, row, table, times};
-use crate::rival::Design;
 use crate::stage::{Contender, Server, Stage};
 use crate::{Options, relay, shop};
 
@@ -35,8 +34,7 @@ pub const ROWS: [(&str, Work); 4] = [
 ];
 
 /// A design, and its number of instances.
-const FLEETS: [(Contender, usize); 4] =
-    [(None, 1), (None, 2), (None, 4), (Some(Design::Conventional), 1)];
+const FLEETS: [(Contender, usize); 4] = [(None, 1), (None, 2), (None, 4), (RIVAL, 1)];
 
 pub const MYSQL_OPTIONS: &[&str] = &["--innodb-buffer-pool-size=1G"];
 

@@ -4,11 +4,12 @@ use std::cell::Cell;
 
 use anyhow::Result;
 
-use super::{CONNECTIONS, all_succeeded, interleaved, measure, paired_ratio, put_on_sale, warm};
+use super::{
+    CONNECTIONS, RIVAL, all_succeeded, fleet, interleaved, measure, paired_ratio, put_on_sale, warm,
+};
 use crate::Options;
 use crate::load::{Figures, Load, Request};
 use crate::report::{figure, median_by, rate_and_latency, row, table, times};
-use crate::rival::Design;
 use crate::shop::{self, Carts, PRODUCTS, USUAL, buy};
 use crate::stage::{Contender, Server, Stage};
 
@@ -33,10 +34,13 @@ const FEW_SKUS: Work = Work::Checkouts("few", 50);
 const MANY_SKUS: Work = Work::Checkouts("many", PRODUCTS);
 
 /// A row's name, its connections, and the work of cartd and of the rival.
-pub const ROWS: [(&str, usize, Work, Work); 10] = [
+type Row = (&'static str, usize, Work, Work);
+
+pub const ROWS: [Row; 11] = [
     ("Adds", CONNECTIONS, Work::Adds, Work::Adds),
     ("Adds with an Idempotency-Key", CONNECTIONS, Work::KeyedAdds, Work::KeyedAdds),
     ("Adds with a key, beside the rival with none", CONNECTIONS, Work::KeyedAdds, Work::Adds),
+    ("Adds, 32 connections", 32, Work::Adds, Work::Adds),
     ("Adds, one connection", 1, Work::Adds, Work::Adds),
     ("90% reads, 10% adds", CONNECTIONS, Work::Mixed, Work::Mixed),
     ("Reads", CONNECTIONS, Work::Reads, Work::Reads),
@@ -46,23 +50,32 @@ pub const ROWS: [(&str, usize, Work, Work); 10] = [
     ("Checkouts of five-line carts, 1,000 SKUs", CONNECTIONS, MANY_SKUS, MANY_SKUS),
 ];
 
+/// These run a millisecond from MySQL and Redis.
+const DISTANT_ROWS: [Row; 2] = [
+    ("Adds, 1 ms", CONNECTIONS, Work::Adds, Work::Adds),
+    ("Orders on one SKU, 1 ms", CONNECTIONS, Work::Orders, Work::Orders),
+];
+
 pub async fn run(options: &Options) -> Result<()> {
-    let stage = Stage::start(&[]).await?;
-    let contenders = [None, Some(Design::Conventional)];
+    let mut stage = Stage::start(&[]).await?;
     shop::seed_products(&stage, PRODUCTS).await?;
 
     let columns =
         ["", "cartd /s", "p50 ms", "p99 ms", "MB", "Rival /s", "p50 ms", "p99 ms", "MB", "Ratio"];
     table("cartd and the conventional design", &columns);
-    for contender in contenders {
+    for contender in [None, RIVAL] {
         USUAL.seed(&stage, contender).await?;
     }
-    for (name, connections, ours, theirs) in
-        ROWS.into_iter().filter(|(name, ..)| options.wants(name))
-    {
-        let sides = [(contenders[0], ours), (contenders[1], theirs)];
+    print_rows(&stage, options, &ROWS).await?;
+    fleet::move_away(&mut stage)?;
+    print_rows(&stage, options, &DISTANT_ROWS).await
+}
+
+async fn print_rows(stage: &Stage, options: &Options, rows: &[Row]) -> Result<()> {
+    for &(name, connections, ours, theirs) in rows.iter().filter(|(name, ..)| options.wants(name)) {
+        let sides = [(None, ours), (RIVAL, theirs)];
         let runs = interleaved(options, &sides, async |(contender, work), round| {
-            one_round(&stage, options, contender, connections, work, round).await
+            one_round(stage, options, contender, connections, work, round).await
         })
         .await?;
         let rate = |(figures, _): &(Figures, f64)| figures.rate();

@@ -72,6 +72,7 @@ pub async fn run(count: usize) -> Result<()> {
     stage.settings.push(("CARTD_MAX_CONNECTIONS", (count * 3 / 2).to_string()));
     let (reader, writer) = (stage.serve(None).await?, stage.serve(None).await?);
     reader.until("/admin/cache", "state", "on").await?;
+    let megabytes_before = reader.peak_megabytes();
     let heard = &RefCell::new(vec![None; count]);
     let add = async |cart| {
         let path = carts.path(cart) + "/items";
@@ -108,8 +109,9 @@ pub async fn run(count: usize) -> Result<()> {
         }
         print("An add, with Redis gone", millis);
         println!(
-            "\nIdle, the instance takes {idle_cores:.3} of a core and {} MB.",
-            figure(idle_megabytes)
+            "\nIdle, the instance takes {idle_cores:.3} of a core and {} MB, {} more than before they came.",
+            figure(idle_megabytes),
+            figure(idle_megabytes - megabytes_before)
         );
         Ok(())
     };

@@ -21,6 +21,7 @@ use anyhow::{Result, ensure};
 use crate::Options;
 use crate::load::{Figures, Load, Request};
 use crate::report::median_by;
+use crate::rival::Design;
 use crate::shop::Carts;
 use crate::stage::{Contender, Server};
 
@@ -28,6 +29,7 @@ use crate::stage::{Contender, Server};
 type Traffic<'a> = &'a dyn Fn(&mut Request);
 
 const CONNECTIONS: usize = 256;
+const RIVAL: Contender = Some(Design::Conventional);
 /// Bounds a run that ends by its count of requests.
 const LONGEST: Duration = Duration::from_secs(120);
 

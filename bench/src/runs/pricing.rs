@@ -12,15 +12,13 @@ use cartd::values::{Code, Currency, Name, Price, Sku, Tag, Time};
 use serde_json::{Value, json};
 
 use super::headline::{Work, one_round};
-use super::{CONNECTIONS, interleaved, paired_ratio};
+use super::{CONNECTIONS, RIVAL, interleaved, paired_ratio};
 use crate::report::{figure, median_by, row, table, times};
-use crate::rival::Design;
 use crate::shop::{self, PRODUCTS, USUAL};
 use crate::stage::{Contender, Stage};
 use crate::{Options, rules};
 
 const DISCOUNTS: usize = 500;
-const RIVAL: Contender = Some(Design::Conventional);
 
 /// A design, and the start of the ids of the discounts that are on for it.
 type Side = (Contender, &'static str);

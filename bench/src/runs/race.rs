@@ -305,9 +305,21 @@ async fn race_sales(
     ];
     table("One SKU, 20 clients with 2,000 orders for a stock of 1,000", &columns);
     let mut bars = Vec::new();
-    for (&contender, rush) in contenders.iter().zip(on_one) {
-        let one = sell_out(stage, contender, 1, false).await?;
-        let two = sell_out(stage, contender, 2, false).await?;
+    // The median rate, and the result that was furthest from exact.
+    let rounds = async |instances| {
+        let sell = async |contender, _| sell_out(stage, contender, instances, false).await;
+        let sum_up = |runs: Vec<Sold>| Sold {
+            excess: runs
+                .iter()
+                .map(|sold| sold.excess)
+                .max_by_key(|excess| excess.abs())
+                .unwrap_or(0),
+            ..median_by(runs, |sold| sold.figures.rate())
+        };
+        anyhow::Ok(interleaved(options, contenders, sell).await?.into_iter().map(sum_up))
+    };
+    let sales = rounds(1).await?.zip(rounds(2).await?);
+    for ((&contender, rush), (one, two)) in contenders.iter().zip(on_one).zip(sales) {
         let crashed = sell_out(stage, contender, 2, true).await?;
         let cells = |sold: &Sold| {
             [

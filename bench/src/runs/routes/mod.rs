@@ -1,8 +1,11 @@
 //! Every route of cartd, on small and large inputs.
 
+mod admin;
+
 use std::cell::RefCell;
 
 use anyhow::{Context, Result};
+use cartd::{shop::cart::line_id, values::Sku};
 use serde_json::{Value, json};
 
 use super::{
@@ -10,7 +13,7 @@ use super::{
 };
 use crate::Options;
 use crate::load::{Figures, Load, Reply, Request};
-use crate::report::{figure, rate_and_latency, row, table, times};
+use crate::report::{rate_and_latency, row, table, times};
 use crate::shop::{self, Carts, PRODUCTS, USUAL, buy};
 use crate::stage::{Server, Stage};
 
@@ -108,7 +111,7 @@ pub async fn run(options: &Options) -> Result<()> {
     table("Orders", &columns);
     orders(&timer).await?;
     table("Admin", &columns);
-    admin(&timer).await?;
+    admin::run(&timer).await?;
 
     table("With Redis down", &columns);
     stage.redis.process.kill();
@@ -141,6 +144,18 @@ async fn reads(timer: &Timer<'_>) -> Result<()> {
             request.set("GET", &format!("/v1/products?{}", twenty()), "")
         })
         .await?;
+
+    for carts in [USUAL, SIZES[2]] {
+        let quote = |cart| {
+            let item = |line| json!({"sku": carts.sku(cart, line), "quantity": 1});
+            json!({"items": Vec::from_iter((0..carts.lines).map(item))}).to_string()
+        };
+        let quotes: Vec<_> = (0..carts.count).map(quote).collect();
+        let name = format!("Quote {} lines", carts.lines);
+        timer
+            .time(&name, |request| request.set("POST", "/v1/quotes", &quotes[carts.any()]))
+            .await?;
+    }
 
     let at = |rate| Load { rate: Some(rate), ..timer.load.clone() };
     timer
@@ -352,59 +367,25 @@ async fn orders(timer: &Timer<'_>) -> Result<()> {
             with_everything,
         )
         .await?;
-    for (name, method, action, ids) in [
-        ("Order: read", "GET", "", &bought),
-        ("Order: extend", "POST", "/extend", &bought),
-        ("Order: confirm", "POST", "/confirm", &bought),
-        ("Order: cancel", "POST", "/cancel", &bought),
-        ("Order: confirm, 5-line carts", "POST", "/confirm", &from_carts[0]),
-        ("Order: confirm, 500-line carts", "POST", "/confirm", &from_carts[3]),
-        ("Order: cancel, 500-line carts", "POST", "/cancel", &from_carts[3]),
+    let returned =
+        json!({"line_id": line_id(&Sku::stored(&*sku), ""), "quantity": 1, "restock": true});
+    let refund = &*json!({"items": [returned]}).to_string();
+    let (five_lines, full) = (&from_carts[0], &from_carts[3]);
+    for (name, method, action, body, ids) in [
+        ("Order: read", "GET", "", "", &bought),
+        ("Order: extend", "POST", "/extend", "", &bought),
+        ("Order: confirm", "POST", "/confirm", "", &bought),
+        ("Order: refund", "POST", "/refunds", refund, &bought),
+        ("Order: cancel", "POST", "/cancel", "", &bought),
+        ("Order: confirm, 5-line carts", "POST", "/confirm", "", five_lines),
+        ("Order: confirm, 500-line carts", "POST", "/confirm", "", full),
+        ("Order: cancel, 500-line carts", "POST", "/cancel", "", full),
     ] {
         timer
             .once_each(name, ids.len(), |order, request| {
-                request.set(method, &format!("/v1/orders/{}{action}", ids[order]), "")
+                request.set(method, &format!("/v1/orders/{}{action}", ids[order]), body)
             })
             .await?;
     }
-    Ok(())
-}
-
-async fn admin(timer: &Timer<'_>) -> Result<()> {
-    let price = || format!(r#"{{"name":"P","prices":{{"USD":{}}}}}"#, rand::random_range(1..9999));
-    timer
-        .time("Put a product", |request| {
-            request.set("PUT", &format!("/admin/products/{}", any_sku()), &price())
-        })
-        .await?;
-    timer
-        .time("Adjust stock", |request| {
-            request.set(
-                "POST",
-                &format!("/admin/stock/{}/adjustments", any_sku()),
-                r#"{"delta":1}"#,
-            )
-        })
-        .await?;
-    let deposit = r#"{"delta":1,"currency":"USD"}"#;
-    timer
-        .time("Adjust a balance", |request| {
-            request.set("POST", &format!("/admin/balances/b{}/adjustments", USUAL.any()), deposit)
-        })
-        .await?;
-    let few = Load { connections: 4, ..timer.load.clone() };
-    for (name, path) in [
-        ("List 50 products, 4 connections", "/admin/products"),
-        ("List 50 orders, 4 connections", "/admin/orders"),
-        ("List 50 carts, 4 connections", "/admin/carts"),
-        ("Search 5,000 carts for a SKU, 4 connections", "/admin/carts?sku=none"),
-        ("Read 100 events, 4 connections", "/admin/events?after=1000"),
-    ] {
-        timer.time_with(name, &few, |request| request.set("GET", path, "")).await?;
-    }
-    row(
-        "Peak memory so far, MB",
-        &[figure(timer.server.peak_megabytes()), String::new(), String::new(), String::new()],
-    );
     Ok(())
 }
