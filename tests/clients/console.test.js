@@ -5,6 +5,7 @@ import { test } from "node:test";
 import {
   ADMIN_KEY,
   eventually,
+  holdAnswer,
   intercept,
   loseAnswer,
   openPage,
@@ -223,10 +224,7 @@ test("the console", async (t) => {
     await call("POST", "/admin/batch", { products: rugs });
     await open("Products");
     await shows("¥900");
-    const { promise: overtaken, resolve: overtake } = Promise.withResolvers();
-    await intercept(page, /search=mug/, "GET", (route, response) =>
-      overtaken.then(() => route.fulfill({ response })),
-    );
+    const overtake = await holdAnswer(page, /search=mug/, "GET");
     await fill({ "Name or SKU": "mug" });
     await press("Search");
     await shows("Loading…");

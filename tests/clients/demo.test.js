@@ -5,7 +5,7 @@ import { test } from "node:test";
 import {
   behindProxy,
   eventually,
-  intercept,
+  holdAnswer,
   loseAnswer,
   openPage,
   person,
@@ -40,10 +40,7 @@ test("the demo shop", async (t) => {
     await loseAnswer(page, /v1\/carts/, "PATCH");
     await press("Add Enamel mug");
     await lacks("Total $12.50");
-    const { promise: overtaken, resolve: overtake } = Promise.withResolvers();
-    await intercept(page, /v1\/carts/, "PATCH", (route, response) =>
-      overtaken.then(() => route.fulfill({ response })),
-    );
+    const overtake = await holdAnswer(page, /v1\/carts/, "PATCH");
     await press("Add Cotton T-shirt");
     await other.shows("Total $49.00");
     await other.press("Add Canvas cap");

@@ -123,6 +123,18 @@ export function intercept(page, pattern, method, deliver) {
 export const loseAnswer = (page, pattern, method) =>
   intercept(page, pattern, method, (route) => route.abort());
 
+/** Holds back the next answer that matches, until the function that this returns is called. */
+export async function holdAnswer(page, pattern, method) {
+  let release;
+  const released = new Promise((resolve) => {
+    release = resolve;
+  });
+  await intercept(page, pattern, method, (route, response) =>
+    released.then(() => route.fulfill({ response })),
+  );
+  return release;
+}
+
 /** What a person does with a page. */
 export const person = (page) => ({
   shows: (text) => page.getByText(text).first().waitFor(),

@@ -26,24 +26,17 @@ test("the OpenAPI document", async (t) => {
     // Not positive_data_acceptance: no schema can say which SKUs exist, or count bytes.
     const checks =
       "not_a_server_error,status_code_conformance,content_type_conformance,response_headers_conformance," +
-      "response_schema_conformance,negative_data_rejection,ignored_auth,unsupported_method";
-    for (const [filter, key] of [
-      ["--include-path-regex", API_KEY],
-      ["--exclude-path-regex", ADMIN_KEY],
+      "response_schema_conformance,ignored_auth,unsupported_method";
+    const withRefusals = `${checks},negative_data_rejection`;
+    for (const [filter, key, wanted] of [
+      ["--include-path-regex=^/v1", API_KEY, withRefusals],
+      ["--exclude-path-regex=^/(v1|admin/batch)", ADMIN_KEY, withRefusals],
+      // A batch answers 200, and reports each item that is wrong.
+      ["--include-path=/admin/batch", ADMIN_KEY, checks],
     ]) {
-      const options = [
-        "--url",
-        url,
-        "--header",
-        `Authorization: Bearer ${key}`,
-        "--checks",
-        checks,
-        "--max-examples",
-        "25",
-        "--seed",
-        "1",
-      ];
-      execFileSync("schemathesis", ["run", "openapi.json", filter, "^/v1", ...options], {
+      const target = ["--url", url, "--header", `Authorization: Bearer ${key}`, filter];
+      const options = ["--checks", wanted, "--max-examples", "25", "--seed", "1"];
+      execFileSync("schemathesis", ["run", "openapi.json", ...target, ...options], {
         cwd: "generated",
         stdio: "inherit",
       });

@@ -55,6 +55,20 @@ test("money is exact, in ISO's decimals", () => {
     assert.throws(() => client.parseMoney(text, "USD"), RangeError);
 });
 
+test("a watcher follows a price that changes and at once changes back", async (t) => {
+  const { url, call } = await startCartd(t);
+  const cart = new client.ShopperCart(url);
+  await cart.add("mug");
+  t.after(cart.watch(() => {}));
+  const setPrice = (USD) => call("PUT", "/admin/products/mug", { name: "Enamel mug", prices: { USD } });
+  for (let round = 0; round < 4; round++) {
+    await setPrice(900);
+    assert.equal((await cart.read()).subtotal, 900);
+    await setPrice(1250);
+    await eventually(() => assert.equal(cart.current.subtotal, 1250));
+  }
+});
+
 function jwt(sub) {
   const parts = [
     { alg: "HS256" },
