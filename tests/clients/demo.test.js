@@ -38,7 +38,9 @@ test("the demo shop", async (t) => {
 
   await t.test("counts an add once although its answer is lost, and ignores a slow answer", async () => {
     await loseAnswer(page, /v1\/carts/, "PATCH");
+    const retry = page.waitForResponse((response) => response.request().method() === "PATCH");
     await press("Add Enamel mug");
+    await retry;
     await lacks("Total $12.50");
     const overtake = await holdAnswer(page, /v1\/carts/, "PATCH");
     await press("Add Cotton T-shirt");

@@ -145,7 +145,10 @@ export const person = (page) => ({
     for (const [label, value] of Object.entries(fields))
       await page.getByLabel(label, { exact: true }).last().fill(value);
   },
-  photograph: (name) => page.screenshot({ path: `generated/${name}.png`, fullPage: true }),
+  async photograph(name) {
+    await page.evaluate(() => scrollTo(0, 0));
+    await page.screenshot({ path: `generated/${name}.png`, fullPage: true });
+  },
   fitsItsWidth: () => page.evaluate(() => document.documentElement.scrollWidth <= innerWidth),
   seesTheMessage: () =>
     page.locator("#message").evaluate((message) => {
