@@ -18,7 +18,7 @@ has() {
 }
 
 has_recent_rust() {
-  has cargo && (($(cargo --version | cut -d. -f2) >= 95))
+  has cargo && (($(cargo --version | cut -d. -f2) >= 100))
 }
 
 has_recent_rust || PATH=$HOME/.cargo/bin:$PATH

@@ -11,7 +11,7 @@ jobs:
         # The upgrade test builds the last release.
         with:
           fetch-depth: 0
-      - run: rustup toolchain install 1.95 --component rustfmt,clippy && rustup default 1.95
+      - run: rustup toolchain install 1.100 --component rustfmt,clippy && rustup default 1.100
       - uses: Swatinem/rust-cache@v2
       # The runner has conda, which the scripts use to install the servers.
       - run: bash .ci/run

@@ -55,8 +55,7 @@ pub fn claim(name: &str, token: u64) -> [u8; 16] {
 pub fn value(name: &str, token: u64, record: &Option<Record>) -> Vec<u8> {
     let mut bytes = Vec::with_capacity(256);
     bytes.extend([[0; 8], token.to_le_bytes()].as_flattened());
-    let mut bytes =
-        postcard::to_extend(record, bytes).expect("only the cached kinds are published");
+    postcard::to_extend(record, &mut bytes).expect("only the cached kinds are published");
     let checksum = checksum(name, &bytes[8..]);
     bytes[..8].copy_from_slice(&checksum);
     bytes
@@ -198,7 +197,7 @@ mod tests {
         const SHAPES: &[u64] = &[6425857610802322237, 16947532949393089051, 3396811886676235383];
         let cached = <Kind as strum::VariantArray>::VARIANTS.iter().filter(|kind| kind.is_cached());
         let samples: Vec<_> = cached.map(|kind| sample(*kind)).collect();
-        let shape = xxh3_64_with_seed(&postcard::to_stdvec(&samples).unwrap(), 0);
+        let shape = xxh3_64_with_seed(&postcard::to_vec(&samples).unwrap(), 0);
         assert_eq!(
             SHAPES.get(FORMAT as usize - 2),
             Some(&shape),
@@ -209,7 +208,7 @@ mod tests {
     #[test]
     fn a_value_of_another_format_is_not_read() {
         let mut bytes = value("key", 7, &Some(sample(Kind::Stock)));
-        assert!(matches!(decode("key", bytes.clone()), Found::Value(_)));
+        std::assert_matches!(decode("key", bytes.clone()), Found::Value(_));
         let older = xxh3_64_with_seed(&bytes[8..], xxh3_64_with_seed(b"key", FORMAT - 1));
         bytes[..8].copy_from_slice(&older.to_le_bytes());
         assert_eq!(decode("key", bytes), Found::Garbage);

@@ -3,6 +3,7 @@
 //! From here on all three are a list of plain servers. In a cluster cartd uses one slot of each
 //! shard, so a batch is one pipeline a shard, and a server that has lost the slot refuses it.
 
+use core::fmt::NumBuffer;
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -73,8 +74,9 @@ fn node(info: ConnectionInfo, tls_ca: Option<&Vec<u8>>) -> Result<Arc<Node>> {
 
 /// A hash tag that Redis Cluster maps to `slot`.
 fn tag_for(slot: u16) -> u32 {
-    let slot_of = |tag| {
-        crc16::State::<crc16::XMODEM>::calculate(itoa::Buffer::new().format(tag).as_bytes()) % 16384
+    let slot_of = |tag: u32| {
+        crc16::State::<crc16::XMODEM>::calculate(tag.format_into(&mut NumBuffer::new()).as_bytes())
+            % 16384
     };
     (0..u32::MAX).find(|tag| slot_of(*tag) == slot % 16384).unwrap_or_default()
 }

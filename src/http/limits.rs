@@ -40,7 +40,7 @@ impl RateLimit {
             .get_or_insert_with(name, || Ok::<_, std::convert::Infallible>(Arc::default()));
         let now = self.started.elapsed().as_nanos() as u64;
         let fuller = |empty_at: u64| empty_at.max(now) + self.cost_nanos;
-        match bucket.fetch_update(Relaxed, Relaxed, |empty_at| {
+        match bucket.try_update(Relaxed, Relaxed, |empty_at| {
             Some(fuller(empty_at)).filter(|at| *at <= now + WINDOW_NANOS)
         }) {
             Ok(_) => Ok(()),
@@ -55,7 +55,7 @@ impl RateLimit {
     pub fn refund(&self, name: &str) {
         if let Some(bucket) = self.empty_at.get(name) {
             let _ = bucket
-                .fetch_update(Relaxed, Relaxed, |empty_at| empty_at.checked_sub(self.cost_nanos));
+                .try_update(Relaxed, Relaxed, |empty_at| empty_at.checked_sub(self.cost_nanos));
         }
     }
 }

@@ -105,7 +105,7 @@ async fn quote(
     let mut guesser = None;
     if let Caller::Shopper(shopper) = &caller {
         (basket.group, basket.customer) = shopper.standing(app).await?;
-        guesser = Some(shopper.cart.clone()).filter(|_| !basket.codes.is_empty());
+        guesser = (!basket.codes.is_empty()).then(|| shopper.cart.clone());
     }
     let request = QuoteRequest { cart: None, basket, at: None, explains: false };
     let read = async {

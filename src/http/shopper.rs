@@ -70,7 +70,7 @@ pub async fn count_wrong_codes<T>(
     request: impl Future<Output = engine::Result<T>>,
 ) -> Answer<T> {
     // A shopper can get new carts, so their network is counted too. The backend's is everyone's.
-    let network = Some(network).filter(|_| *caller != Caller::Backend);
+    let network = (*caller != Caller::Backend).then_some(network);
     let guessers: Vec<_> = network.into_iter().chain(cart.map(|cart| cart.to_string())).collect();
     let refund = |spent: &[String]| spent.iter().for_each(|name| app.wrong_code_limit.refund(name));
     for (place, guesser) in guessers.iter().enumerate() {

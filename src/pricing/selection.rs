@@ -7,18 +7,12 @@ use smallvec::SmallVec;
 const BITS: usize = u64::BITS as usize;
 
 /// A set of places in `Lines`. Sets that meet must be of the same lines.
-#[derive(PartialEq)]
-pub struct Selection(SmallVec<[u64; 2]>);
-
-impl Clone for Selection {
-    fn clone(&self) -> Self {
-        Self(SmallVec::from_slice(&self.0))
-    }
-}
+#[derive(Clone, PartialEq)]
+pub struct Selection(SmallVec<u64, 2>);
 
 impl Selection {
     pub fn none(lines: usize) -> Self {
-        Self(SmallVec::from_elem(0, lines.div_ceil(BITS)))
+        Self(std::iter::repeat_n(0, lines.div_ceil(BITS)).collect())
     }
 
     pub fn matching(lines: usize, is_wanted: impl Fn(usize) -> bool) -> Self {
@@ -79,7 +73,7 @@ impl BitAnd for &Selection {
 }
 
 /// Adds up a value of each selected line, a whole run of neighbours at a time.
-pub struct Sums(SmallVec<[i64; 16]>);
+pub struct Sums(SmallVec<i64, 16>);
 
 impl Sums {
     pub fn new(values: &[i64]) -> Self {

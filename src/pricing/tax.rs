@@ -180,6 +180,6 @@ fn apply_zone(quote: &mut Quote, lines: &Lines<'_>, totals: &[Money], zone: &Tax
             (line.tax, line.tax_rate) = (share, Some(rate));
         }
         quote.tax += total.amount;
-        quote.taxes.extend(Some(total).filter(|_| base.goods + base.shipping > 0));
+        quote.taxes.extend((base.goods + base.shipping > 0).then_some(total));
     }
 }

@@ -34,7 +34,7 @@ impl<'a> Cell<'a> {
 
     /// Without the `'007` or `="007"` by which exports keep a spreadsheet's hands off a value.
     pub fn unescaped(self) -> &'a str {
-        let formula = self.text.strip_prefix("=\"").and_then(|rest| rest.strip_suffix('"'));
+        let formula = self.text.strip_circumfix("=\"", '"');
         formula.or(self.text.strip_prefix('\'')).unwrap_or(self.text).trim()
     }
 

@@ -21,7 +21,7 @@ type TakeRow<'a> = &'a mut dyn FnMut(Row<'_>);
 /// How to get at the columns of a record's own table.
 pub struct Columns<T> {
     /// For each column beside the key, whether the two records agree in it.
-    pub are_same: fn(&T, &T) -> SmallVec<[bool; 32]>,
+    pub are_same: fn(&T, &T) -> SmallVec<bool, 32>,
     pub with_row: fn(&str, &T, TakeRow<'_>),
     pub counter: Option<Counter<T>>,
 }

@@ -78,9 +78,9 @@ macro_rules! stored {
                     |script, slots| {
                         let (changes, mut shapes) = (Change::<$record>::all(slots), SHAPES.iter());
                         write_records(script, shapes.next().unwrap(), &changes, &Columns {
-                            are_same: |old: &$record, new: &$record| smallvec::smallvec![
+                            are_same: |old: &$record, new: &$record| smallvec::SmallVec::from([
                                 $(old.$column == new.$column,)* $($(old.$zero == new.$zero,)+)? $(old.$derived() == new.$derived())?
-                            ],
+                            ]),
                             with_row: |id, record, then| {
                                 then(&[&id, $(&record.$column,)* $($(&record.$zero,)+)? $(&record.$derived())?])
                             },

@@ -3,6 +3,7 @@
 //! Prepared statements cannot be sent together, and each length of list would need its own. What
 //! keeps text safe is the types: only `&'static str` goes in as SQL, and all else as a literal.
 
+use core::fmt::NumBuffer;
 use std::fmt::Write as _;
 
 use crate::values::Time;
@@ -34,7 +35,7 @@ impl Literal for str {
 
 impl Literal for i64 {
     fn write(&self, sql: &mut String) {
-        sql.push_str(itoa::Buffer::new().format(*self));
+        sql.push_str(self.format_into(&mut NumBuffer::new()));
     }
 }
 

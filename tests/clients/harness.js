@@ -125,10 +125,7 @@ export const loseAnswer = (page, pattern, method) =>
 
 /** Holds back the next answer that matches, until the function that this returns is called. */
 export async function holdAnswer(page, pattern, method) {
-  let release;
-  const released = new Promise((resolve) => {
-    release = resolve;
-  });
+  const { promise: released, resolve: release } = Promise.withResolvers();
   await intercept(page, pattern, method, (route, response) =>
     released.then(() => route.fulfill({ response })),
   );

@@ -187,7 +187,7 @@ impl Run {
 
     async fn add(&self, instance: usize, cart: &str, number: u64) {
         let (called, reply) = self.write(instance, number, |api| api.add(cart, "mug", 1)).await;
-        let seen = Some(reply.units()).filter(|_| reply.header("idempotent-replayed").is_empty());
+        let seen = reply.header("idempotent-replayed").is_empty().then_some(reply.units());
         self.history.record(cart, called, Op::Add(1, seen));
     }
 
