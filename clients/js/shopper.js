@@ -111,7 +111,7 @@ export class ShopperCart {
     this.#listeners.add(listener);
     if (this.current) listener(this.current);
     const follow = async () => {
-      for (let hasFailed = false; !stop.signal.aborted; ) {
+      for (let hasFailed = false; !stop.signal.aborted;) {
         const signal = AbortSignal.any([stop.signal, this.#ownership.signal, this.#sameEtag.signal]);
         /** @type {Record<string, string>} */
         const headers =
