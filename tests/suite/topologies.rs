@@ -7,7 +7,8 @@ use mysql_async::prelude::Queryable;
 use rand::RngExt;
 use tokio::time::sleep;
 
-use crate::consistency::random::{Run, until_cache_is_on};
+use crate::consistency::faults::until_cache_is_on;
+use crate::consistency::random::Run;
 use crate::harness::*;
 
 async fn says(redis: &Redis, words: &[&str], text: &str) -> bool {

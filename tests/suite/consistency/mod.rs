@@ -5,6 +5,7 @@ mod by_hand;
 mod checker;
 mod crashes;
 mod failover;
+pub mod faults;
 mod mysql_faults;
 mod mysql_stalls;
 mod races;

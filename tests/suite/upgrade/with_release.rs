@@ -1,7 +1,8 @@
 //! Tests that run the released build, which `scripts/test-upgrade` makes and names in `CARTD_RELEASED`.
 
 use super::*;
-use crate::consistency::random::{FAULTS, Run, cause, until_cache_is_on};
+use crate::consistency::faults::{FAULTS, cause, until_cache_is_on};
+use crate::consistency::random::Run;
 
 async fn released_instance(rig: &Rig, settings: &[(&str, &str)]) -> Instance {
     let program = std::env::var("CARTD_RELEASED").expect("run this with scripts/test-upgrade");
