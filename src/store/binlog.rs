@@ -10,6 +10,7 @@ use mysql_async::{BinlogStream, BinlogStreamRequest, Value};
 use strum::VariantArray;
 
 use super::connection::within_deadline;
+use super::fields::Fields;
 use super::sql::{Shape, sql};
 use super::statement::may_change;
 use super::tables::table;
@@ -26,6 +27,7 @@ pub(super) const OWN_MARK: &str = "SAVEPOINT `cartd_own_write`";
 const MAX_UNREAD_BYTES: u32 = 1 << 20;
 /// The role of the instance that follows the binlog.
 pub const FOLLOWER: &str = "follower";
+const LACKS_PRIVILEGE: u16 = 1227;
 const GRANT: &str = "GRANT REPLICATION SLAVE, REPLICATION CLIENT ON *.* to cartd's MySQL user";
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -95,7 +97,7 @@ fn followed_kinds() -> impl Iterator<Item = Kind> {
 /// Turns a lack of privileges into advice.
 fn advise(error: Error) -> Error {
     match error {
-        Error::Refused { code: 1045 | 1227, .. } => Error::Unfit(GRANT.into()),
+        Error::Refused { code: 1045 | LACKS_PRIVILEGE, .. } => Error::Unfit(GRANT.into()),
         other => other,
     }
 }
@@ -123,15 +125,23 @@ impl Session {
         Ok(())
     }
 
-    /// Where the binlog ends now. `Error::Unfit` says what to grant or set.
-    pub async fn binlog_end(&mut self, database: &str) -> Result<Position> {
-        let row = match self.first(sql("SHOW BINARY LOG STATUS", &[])).await {
+    async fn binlog_status(&mut self) -> Result<Option<Fields>> {
+        match self.first(sql("SHOW BINARY LOG STATUS", &[])).await {
             // The name before MySQL 8.2, and on MariaDB.
             Err(Error::Refused { code: 1064, .. }) => {
                 self.first(sql("SHOW MASTER STATUS", &[])).await
             }
             row => row,
-        };
+        }
+    }
+
+    /// Where the binlog ends now. `Error::Unfit` says what to grant or set.
+    pub async fn binlog_end(&mut self, database: &str) -> Result<Position> {
+        let mut row = self.binlog_status().await;
+        if let Err(Error::Refused { code: LACKS_PRIVILEGE, .. }) = row {
+            self.renew_privileges().await?;
+            row = self.binlog_status().await;
+        }
         let mut row = row
             .map_err(advise)?
             .ok_or_else(|| Error::Unfit("start MySQL with --log-bin".into()))?;
@@ -231,6 +241,7 @@ impl Store {
             session.abandon();
             return Err(Error::Unavailable("the primary has moved".into()));
         }
+        session.renew_privileges().await?;
         // Heartbeats, in nanoseconds, tell a quiet server from a dead one.
         session.in_transaction = true;
         session

@@ -89,8 +89,12 @@ impl Store {
     async fn connection(&self) -> Result<Connection> {
         match self.0.idle.take() {
             Some(connection) => Ok(connection),
-            None => within_deadline(Connection::open(&self.0.options)).await,
+            None => self.new_connection().await,
         }
+    }
+
+    pub(super) async fn new_connection(&self) -> Result<Connection> {
+        within_deadline(Connection::open(&self.0.options)).await
     }
 
     /// Keeps the place of a connection that was dropped in the middle of a call.

@@ -82,6 +82,20 @@ impl Session {
         self.store.idle().clear();
     }
 
+    /// Takes a new connection to the same server. A connection keeps the global privileges that it
+    /// began with, so one from the pool may lack a grant that has been made since.
+    pub(super) async fn renew_privileges(&mut self) -> Result<()> {
+        assert!(!self.in_transaction && !self.has_turn, "a new connection would hold nothing");
+        self.connection = None;
+        let connection = self.store.new_connection().await?;
+        if connection.server.id != self.server.id {
+            self.abandon();
+            return Err(Error::Unavailable("the primary has moved".into()));
+        }
+        self.connection = Some(connection);
+        Ok(())
+    }
+
     pub(super) fn into_raw(mut self) -> Result<Conn> {
         self.connection.take().map(|connection| connection.raw).ok_or(Error::Conflict)
     }

@@ -166,11 +166,16 @@ async fn the_grants_in_the_manual_are_enough() {
             && binlog["fix"].as_str().unwrap().contains("REPLICATION SLAVE"),
         "{binlog}"
     );
+    // Traffic keeps the pool full of connections from before the grant, which never get it.
+    let is_followed_under_traffic = async || {
+        let statuses = join_all((0..16).map(|_| shop.cache_status())).await;
+        statuses.iter().all(|status| status["binlog"]["following"] == true)
+    };
+    assert!(!is_followed_under_traffic().await);
     rig.sql(for_the_binlog).await;
-    eventually("the binlog is followed", async || {
-        shop.cache_status().await["binlog"]["following"] == true
-    })
-    .await;
+    eventually("the binlog is followed", is_followed_under_traffic).await;
     assert_all_works(&rig, &shop).await;
+    let log = shop.process.log();
+    assert_eq!(log.matches("cannot follow the binlog").count(), 1, "{log}");
     assert_eq!(rig.redis::<Vec<redis::Value>>(&["ACL", "LOG"]).await, []);
 }
