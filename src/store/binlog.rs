@@ -237,10 +237,7 @@ struct Transaction {
 impl Store {
     pub async fn binlog(&self, from: Position, mysql_id: &Token) -> Result<Binlog> {
         let mut session = self.session().await?;
-        if session.mysql_id() != mysql_id {
-            session.abandon();
-            return Err(Error::Unavailable("the primary has moved".into()));
-        }
+        session.require_server(mysql_id)?;
         session.renew_privileges().await?;
         // Heartbeats, in nanoseconds, tell a quiet server from a dead one.
         session.in_transaction = true;

@@ -82,18 +82,24 @@ impl Session {
         self.store.idle().clear();
     }
 
+    /// Abandons the connections if this one leads to another server than `mysql_id`.
+    pub(super) fn require_server(&mut self, mysql_id: &Token) -> Result<()> {
+        if self.mysql_id() != mysql_id {
+            self.abandon();
+            return Err(Error::Unavailable("the primary has moved".into()));
+        }
+        Ok(())
+    }
+
     /// Takes a new connection to the same server. A connection keeps the global privileges that it
     /// began with, so one from the pool may lack a grant that has been made since.
     pub(super) async fn renew_privileges(&mut self) -> Result<()> {
         assert!(!self.in_transaction && !self.has_turn, "a new connection would hold nothing");
         self.connection = None;
         let connection = self.store.new_connection().await?;
-        if connection.server.id != self.server.id {
-            self.abandon();
-            return Err(Error::Unavailable("the primary has moved".into()));
-        }
+        let before = std::mem::replace(&mut self.server, connection.server.clone());
         self.connection = Some(connection);
-        Ok(())
+        self.require_server(&before.id)
     }
 
     pub(super) fn into_raw(mut self) -> Result<Conn> {
